@@ -1,0 +1,168 @@
+"""From a YAML file, or from options, to validated config."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from monitor.config.model import Model
+from monitor.config.service import Service
+from monitor.config.values import Section, suggest
+from monitor.errors import ConfigError
+
+S = TypeVar("S", bound=Section)
+
+LARGEST_FILE = 5_000_000
+MOST_VALUES = 500_000
+
+
+class Config(Service):
+    store: SecretStr = Field(SecretStr("sqlite:///state.db"), validate_default=True)
+    models: dict[str, Model] = Field(min_length=1, max_length=2000)
+
+    @field_validator("store")
+    @classmethod
+    def _store_from_config_folder(cls, url: SecretStr, info: ValidationInfo) -> SecretStr:
+        return SecretStr(_anchored(url.get_secret_value(), (info.context or {}).get("folder")))
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _named(cls, models: Any, info: ValidationInfo) -> Any:
+        if not isinstance(models, dict):
+            return models
+        named = {}
+        for name, model in models.items():
+            if isinstance(model, dict):
+                model = {**model, "name": name}
+                if isinstance(source := model.get("source"), dict) and source.get("url"):
+                    url = _anchored(str(source["url"]), (info.context or {}).get("folder"))
+                    model["source"] = {**source, "url": url}
+            named[str(name)] = model
+        return named
+
+    def chosen(self, name: str | None) -> list[Model]:
+        """The named model, or all of them."""
+        if name is None:
+            return list(self.models.values())
+        if name not in self.models:
+            raise ConfigError(f'There is no model "{name}". {suggest(name, list(self.models))}')
+        return [self.models[name]]
+
+    def only(self, name: str | None) -> Model:
+        """The named model; the name may be left out when there is just one."""
+        model, *others = self.chosen(name)
+        if others:
+            raise ConfigError(f"Name a model with --model: {', '.join(self.models)}.")
+        return model
+
+
+def _anchored(url: str, folder: Path | None) -> str:
+    """A SQLite file's relative path starts from the config file, like any other."""
+    match = re.fullmatch(r"(sqlite(?:\+\w+)?:///)(?!file:|:memory:)(.+)", url)
+    return f"{match[1]}{folder / match[2]}" if match and folder else url
+
+
+class _TextConstructor(SafeConstructor):
+    """Leaves numbers and dates as typed: a level 007 or a password 0123 must keep its zeros."""
+
+
+for _tag in ("int", "float", "timestamp"):
+    _TextConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_scalar)
+
+
+def load_config(path: Path) -> Config:
+    folder = path.absolute().parent
+    document = _read(path)
+    if not isinstance(document, dict):
+        raise ConfigError(f"{path} holds no settings. `threshold-monitor init` writes an example.")
+    return validated(Config, _Expansion(folder).of(document, ""), folder)
+
+
+def validated(section: type[S], given: Mapping[str, Any], folder: Path | None = None) -> S:
+    """The section, or a ConfigError that lists every fault by its dotted path."""
+    try:
+        return section.model_validate(given, context={"folder": folder or Path.cwd()})
+    except ValidationError as error:
+        raise ConfigError("\n".join(_worded(fault) for fault in error.errors())) from None
+
+
+def _worded(fault: ErrorDetails) -> str:
+    place = ".".join(str(part) for part in fault["loc"])
+    if fault["type"] == "missing":
+        cause = "This setting is required. Add it."
+    elif fault["type"] in ("model_type", "dict_type"):
+        cause = "Expected `key: value` settings here. Check the indentation."
+    else:
+        cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        cause += "" if cause.endswith("?") else "."
+    return f"{place}: {cause}" if place else cause
+
+
+def _read(path: Path) -> object:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _TextConstructor
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
+            raise ConfigError(f"{path} is over the limit of 5 MB. Is it the config file?")
+        return yaml.load(content)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot read {path}: {error.strerror}. Name the config file with -c, "
+            "or write one with `threshold-monitor init`."
+        ) from None
+    except MarkedYAMLError as error:
+        # The parser's own message quotes the line, which may hold a password.
+        place = f"{path}, line {error.problem_mark.line + 1}"
+        if isinstance(error, DuplicateKeyError):
+            key = str(error.problem).split('"')[1]
+            raise ConfigError(f'{place}: the key "{key}" is duplicated. Keep one.') from None
+        raise ConfigError(
+            f"{place}: this is not valid YAML. Indent with spaces, not tabs; close every bracket; "
+            "and quote a value that holds ${...} inside braces, or that begins with * or %."
+        ) from None
+    except (YAMLError, RecursionError, ValueError):
+        raise ConfigError(f"{path} is not YAML text. Save it as UTF-8.") from None
+
+
+class _Expansion:
+    """Fills in ${NAME} from the environment and ${file:PATH} from a file; $${ stays ${."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.values = 0
+
+    def of(self, node: Any, place: str) -> Any:
+        # Aliases let a small file unfold without end.
+        self.values += 1
+        if self.values > MOST_VALUES or place.count(".") > 50:
+            raise ConfigError("The config unfolds into too many values. Check its aliases.")
+        if isinstance(node, dict):
+            return {key: self.of(value, f"{place}.{key}") for key, value in node.items()}
+        if isinstance(node, list):
+            return [self.of(item, f"{place}.{index}") for index, item in enumerate(node)]
+        if isinstance(node, str):
+            return re.sub(r"\$(\$?)\{([^}]*)\}", lambda m: self._filled(m, place[1:]), node)
+        return node
+
+    def _filled(self, match: re.Match[str], place: str) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return match[0][1:]
+        if name.startswith("file:"):
+            path = self.folder / name.removeprefix("file:")
+            try:
+                return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
+            except (OSError, UnicodeError):
+                raise ConfigError(f"{place}: cannot read {path} as text. Check it.") from None
+        if name not in os.environ:
+            raise ConfigError(f"{place}: the environment variable {name} is not set. Export it.")
+        return os.environ[name]

@@ -1,0 +1,166 @@
+"""One monitored model: what is counted, and what it is compared with."""
+
+from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from monitor.config.alarms import Alarms
+from monitor.config.cohort import EquationInputs
+from monitor.config.report import ReportOptions
+from monitor.config.service import Address
+from monitor.config.source import Columns, Group, Reading, Source
+from monitor.config.values import AnyCase, Day, Duration, Name, Score, Section, Several, Zone
+from monitor.stats.scale import Scale
+from monitor.windows import Unit, Window
+
+MOST_GROUPS = 20
+MOST_CUTOFFS = 50
+
+
+class OperatingPoint(Section):
+    value: Score
+    since: Day = Field(date.min, alias="from")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_value(cls, given: Any) -> Any:
+        return given if isinstance(given, dict | OperatingPoint) else {"value": given}
+
+
+class Study(Section):
+    """All that `analyze` needs. Validate it with a context: a dict, with or without `folder`."""
+
+    name: Name
+    source: Source | None = None  # None for a DataFrame
+    columns: Columns = Columns()
+    pce: EquationInputs | None = None
+    reading: Reading = Reading()
+    scale: AnyCase[Scale] = Scale.PROBABILITY
+    timezone: Zone = ZoneInfo("UTC")
+    groups: Several[Group] = Field((), max_length=MOST_GROUPS)
+    characteristics: Several[Name] = Field((), max_length=50)
+    follow_up: Duration = timedelta(0)
+    outcome_follow_up: Duration | None = None
+    operating_point: Several[OperatingPoint] = Field((), max_length=MOST_CUTOFFS)
+    guidelines: Several[Score] = Field((), max_length=MOST_CUTOFFS)
+    min_cell_size: int = Field(11, ge=1, le=1000)
+    alarms: Alarms = Alarms()
+    report: ReportOptions = ReportOptions()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_from_source(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if info.context is not None:
+            # Scores in nested sections are read on this model's scale.
+            typed = str(given.get("scale")).strip().lower()
+            info.context["scale"] = Scale(typed) if typed in list(Scale) else Scale.PROBABILITY
+        if isinstance(given.get("source"), dict) and given["source"].get("cohort"):
+            return {"follow_up": "180d", **given}
+        return given
+
+    @field_validator("operating_point")
+    @classmethod
+    def _in_date_order(cls, points: tuple[OperatingPoint, ...]) -> tuple[OperatingPoint, ...]:
+        ordered = tuple(sorted(points, key=lambda point: point.since))
+        if any(a.since == b.since for a, b in pairwise(ordered)):
+            raise ValueError(
+                "Two operating points begin on the same day. Date each one, like "
+                "{from: 2022-01-01, value: 7.5%}, or list other cut-offs under `guidelines`."
+            )
+        return ordered
+
+    @field_validator("groups")
+    @classmethod
+    def _distinct(cls, groups: tuple[Group, ...]) -> tuple[Group, ...]:
+        names = [group.name for group in groups]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f'"{twice[0]}" is listed twice. Drop one, or give it another `name`.')
+        return groups
+
+    @model_validator(mode="after")
+    def _columns_suffice(self) -> Self:
+        columns = self.columns
+        if self.is_cohort:
+            return self
+        if (columns.score is None) == (self.pce is None):
+            raise ValueError("Give `columns.score`, or `pce` to compute the score; one of them.")
+        if (columns.treated is None) == (columns.treated_at is None):
+            raise ValueError(
+                "Give `columns.treated` (a flag) or `columns.treated_at`; one of them."
+            )
+        if columns.treated_at and not (columns.time and "follow_up" in self.model_fields_set):
+            raise ValueError(
+                "`treated_at` needs `time` and `follow_up`: how long after the score a "
+                "treatment still counts, like `follow_up: 180d`."
+            )
+        if columns.outcome_time and not columns.outcome:
+            raise ValueError("`outcome_time` needs `outcome`, to tell events from censoring.")
+        return self
+
+    @property
+    def is_cohort(self) -> bool:
+        return self.source is not None and self.source.cohort is not None
+
+    @property
+    def cutoffs(self) -> tuple[float, ...]:
+        """The scores that are bin edges."""
+        return tuple(sorted({*self.guidelines, *(point.value for point in self.operating_point)}))
+
+    @property
+    def early_look(self) -> timedelta | None:
+        """The short horizon, where treatment is dated and the follow-up is longer."""
+        dated = self.is_cohort or self.columns.treated_at is not None
+        horizon = self.alarms.early_look
+        return horizon if dated and timedelta(0) < horizon < self.follow_up else None
+
+    def operating_point_on(self, day: date) -> float | None:
+        in_force = [point.value for point in self.operating_point if point.since <= day]
+        return in_force[-1] if in_force else None
+
+
+class Baseline(Section):
+    start: Day
+    end: Day
+
+    @property
+    def span(self) -> Window:
+        return Window(self.start, self.end)
+
+
+def _cron(expression: str) -> str:
+    try:
+        next(CronSim(expression, datetime(2000, 1, 1, tzinfo=UTC)))
+    except (CronSimError, StopIteration):
+        raise ValueError(
+            f'"{expression}" is not a cron schedule. Give minute, hour, day, month and weekday, '
+            'like "0 6 * * *".'
+        ) from None
+    return expression
+
+
+class Model(Study):
+    source: Source
+    window: AnyCase[Unit] = Unit.MONTH
+    baseline: Baseline
+    data_through: Day | None = None
+    recount: int = Field(2, ge=0, le=1000)  # closed windows that each cycle counts again
+    owners: Several[Address] = ()
+    schedule: Annotated[str, AfterValidator(_cron)] = "0 6 * * *"
+
+    @model_validator(mode="after")
+    def _can_be_windowed(self) -> Self:
+        if self.columns.time is None and not self.is_cohort:
+            raise ValueError("Give `columns.time`: the column that says when each score was made.")
+        first_end = self.window.edge_after(self.baseline.start)
+        if self.baseline.end < first_end:
+            raise ValueError(
+                f"The baseline holds no whole {self.window}. Its `end` is exclusive: "
+                f"set it to {first_end} or later."
+            )
+        return self

@@ -1,0 +1,111 @@
+"""All that a source returns, and all that the store keeps, about a window."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from typing import NamedTuple
+
+from monitor.stats.aggregates import Moments, Panels, Survival, pool_panels, pool_survival
+from monitor.stats.tally import EMPTY, Tally, pool
+from monitor.windows import Window
+
+
+class Level(NamedTuple):
+    group: str
+    name: str
+
+
+EVERYONE = Level("all", "all")
+MISSING = "(missing)"
+
+
+@dataclass(frozen=True, eq=False)
+class WindowCounts:
+    window: Window
+    tallies: Mapping[Level, Tally] = field(default_factory=dict)
+    smallest_positive: float | None = None
+    # Rows by reason. Rejected rows are unusable, and many make a data fault. Excluded rows are
+    # left out by design, in the order of the rules. Noted rows are counted, with a caveat.
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    excluded: Mapping[str, int] = field(default_factory=dict)
+    noted: Mapping[str, int] = field(default_factory=dict)
+    # Everyone's panels have coarse score bins; a level's have a single bin.
+    panels: Mapping[Level, Panels] = field(default_factory=dict)
+    survival: Survival | None = None
+    # Table 1: numeric columns, and the levels of the others.
+    moments: Mapping[str, Moments] = field(default_factory=dict)
+    categories: Mapping[Level, int] = field(default_factory=dict)
+    # Pseudonym to name, only where the owner has opted in.
+    clinician_names: Mapping[int, str] = field(default_factory=dict)
+
+    def tally(self, level: Level = EVERYONE) -> Tally:
+        return self.tallies.get(level, EMPTY)
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A source's answer for a run of consecutive windows."""
+
+    windows: Sequence[WindowCounts]  # one for each window asked for, empty ones too
+    first_day: date | None = None
+    horizon: date | None = None  # the day after the last with decisions; None if there are none
+    undated: Mapping[str, int] = field(default_factory=dict)  # rejected rows that fit no window
+    notices: Sequence[str] = ()  # sentences for whoever runs the command; they hold no counts
+
+
+@dataclass(frozen=True, eq=False)
+class Period:
+    """One or more windows, in order, read as one."""
+
+    windows: Sequence[WindowCounts]
+    _pooled: dict[Level, Tally] = field(default_factory=dict, repr=False)
+
+    @property
+    def span(self) -> Window:
+        return Window(self.windows[0].window.start, self.windows[-1].window.end)
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        """Everyone, then each group's levels by name."""
+        found = {level: None for counts in self.windows for level in counts.tallies}
+        return [EVERYONE, *sorted(found.keys() - {EVERYONE})]
+
+    def by_window(self, level: Level = EVERYONE) -> list[Tally]:
+        return [counts.tally(level) for counts in self.windows]
+
+    def tally(self, level: Level = EVERYONE) -> Tally:
+        if level not in self._pooled:
+            self._pooled[level] = pool(self.by_window(level))
+        return self._pooled[level]
+
+    def panels(self, level: Level = EVERYONE) -> Panels | None:
+        return pool_panels(c.panels[level] for c in self.windows if level in c.panels)
+
+    @property
+    def survival(self) -> Survival | None:
+        return pool_survival(c.survival for c in self.windows if c.survival is not None)
+
+    @property
+    def smallest_positive(self) -> float | None:
+        return min((c.smallest_positive for c in self.windows if c.smallest_positive), default=None)
+
+    @property
+    def rejected(self) -> dict[str, int]:
+        return added(counts.rejected for counts in self.windows)
+
+    @property
+    def excluded(self) -> dict[str, int]:
+        return added(counts.excluded for counts in self.windows)
+
+    @property
+    def noted(self) -> dict[str, int]:
+        return added(counts.noted for counts in self.windows)
+
+
+def added(parts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for part in parts:
+        total.update(part)
+    return dict(total)

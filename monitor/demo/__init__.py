@@ -1,0 +1,1 @@
+"""A simulated hospital, run through the real pipeline."""

@@ -1,0 +1,68 @@
+"""What the monitoring tests say."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from enum import StrEnum
+
+from monitor.counts import EVERYONE, Level
+from monitor.stats.threshold import Estimate, Threshold
+from monitor.windows import Window
+
+
+class Kind(StrEnum):
+    """Worst news first."""
+
+    DRIFT = "drift"
+    STALLED_SOURCE = "stalled_source"
+    TREATMENT_SILENT = "treatment_silent"
+    VOLUME_COLLAPSE = "volume_collapse"
+    REJECTED_ROWS = "rejected_rows"
+    SUBGROUP_DRIFT = "subgroup_drift"
+    EARLY_DRIFT = "early_drift"
+    CALIBRATION_DRIFT = "calibration_drift"
+    OPERATING_POINT_GAP = "operating_point_gap"
+    SCORE_SHIFT = "score_shift"
+
+    @property
+    def is_data_fault(self) -> bool:
+        faults = (Kind.STALLED_SOURCE, Kind.TREATMENT_SILENT, Kind.VOLUME_COLLAPSE)
+        return self in (*faults, Kind.REJECTED_ROWS)
+
+
+@dataclass(frozen=True)
+class Change:
+    """An alarm's explanation. For calibration drift, read "had the outcome" for "treated"."""
+
+    span: Window  # from the likely start to the last window seen
+    direction: str  # "level", "slope" or "above_operating_point": where the change is clearest
+    log_odds: float  # its signed size along that direction
+    n: int  # in the span
+    treated: int
+    baseline_n: int
+    baseline_treated: int
+    practice_per_1000: Estimate  # more patients treated at equal risk
+    mix_per_1000: float  # more patients treated because their scores changed
+    # Under the held form; the pairs are the baseline's and the span's.
+    majority: tuple[Threshold, Threshold] | None = None
+    rate: tuple[Threshold, Threshold] | None = None
+
+
+@dataclass(frozen=True)
+class Signal:
+    kind: Kind
+    raised: date  # the end of the window that raised it; for a stalled source, the horizon
+    level: Level = EVERYONE
+    change: Change | None = None  # the drift kinds
+    # The other kinds, by name. None is a count, and none gives one away.
+    facts: Mapping[str, float | str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Signals:
+    standing: Sequence[Signal] = ()
+    # For each level, the closed windows at whose close its drift alarm stood.
+    drift: Mapping[Level, frozenset[Window]] = field(default_factory=dict)
+    faults: Mapping[Window, Kind] = field(default_factory=dict)  # these windows feed no test
+    # For each test that is not running, a short code for why: "baseline_open", "baseline_thin".
+    cannot_judge: Mapping[Kind, str] = field(default_factory=dict)

@@ -1,0 +1,68 @@
+"""What is counted beside the tally: clinicians' panels, follow-up times and Table 1."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.stats.tally import Cells, Floats, Ints, sum_by
+
+
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """Counts by clinician, coarse score bin and treatment; one row for each."""
+
+    clinician: Ints  # keyed pseudonyms
+    bin: Ints  # rises with the score
+    treated: Ints  # 0 or 1
+    n: Floats
+    score_sum: Floats
+
+    def cells(self) -> Cells:
+        return Cells(self.score_sum / self.n, self.treated.astype(float), self.n)
+
+
+def pool_panels(parts: Iterable[Panels]) -> Panels | None:
+    panels = list(parts)
+    if not panels:
+        return None
+    keys = [
+        np.concatenate([getattr(part, key) for part in panels])
+        for key in ("clinician", "bin", "treated")
+    ]
+    table = np.concatenate([np.column_stack([part.n, part.score_sum]) for part in panels])
+    first, sums = sum_by(keys, table)
+    return Panels(keys[0][first], keys[1][first], keys[2][first], sums[:, 0], sums[:, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Survival:
+    """Counts by score bin and follow-up time bin, for Harrell's C. Only their order counts."""
+
+    score_bin: Ints
+    time_bin: Ints
+    n: Floats
+    events: Floats
+
+
+def pool_survival(parts: Iterable[Survival]) -> Survival | None:
+    tables = list(parts)
+    if not tables:
+        return None
+    score_bin = np.concatenate([part.score_bin for part in tables])
+    time_bin = np.concatenate([part.time_bin for part in tables])
+    counts = np.concatenate([np.column_stack([part.n, part.events]) for part in tables])
+    first, sums = sum_by([score_bin, time_bin], counts)
+    return Survival(score_bin[first], time_bin[first], sums[:, 0], sums[:, 1])
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A numeric characteristic, over the rows that have it."""
+
+    n: int
+    total: float
+    squares: float
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(self.n + other.n, self.total + other.total, self.squares + other.squares)

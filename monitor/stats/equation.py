@@ -1,0 +1,169 @@
+"""The decision-making equation, and the thresholds that it is solved for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from monitor.stats.aggregates import Panels
+from monitor.stats.forms import Form
+from monitor.stats.logistic import fit_logistic, information
+from monitor.stats.scale import Scale
+from monitor.stats.tally import Cells, Floats, Tally, pool
+from monitor.stats.threshold import Estimate, Status, Threshold
+from monitor.stats.uncertainty import Spread, Uncertainty
+
+FEWEST_IN_EACH_ARM = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """P(treated) = logistic(slope * form(score) + intercept)."""
+
+    form: Form
+    scale: Scale
+    intercept: float
+    slope: float
+    brier: float
+    share: float  # treated
+    observed: tuple[float, float]  # the range of scores
+    uncertainty: Uncertainty  # of intercept, slope and logit(share), jointly
+
+    @property
+    def rises(self) -> bool:
+        return self.slope > self.uncertainty.margin(np.array([0.0, 1.0, 0.0]))
+
+    def chance(self, scores: Floats) -> Floats:
+        return np.asarray(expit(self.intercept + self.slope * self.form.transform(scores)))
+
+    def chance_at(self, score: float) -> Estimate | None:
+        x = float(self.form.transform(np.array(score)))
+        if np.isnan(x):
+            return None
+        log_odds = self.intercept + self.slope * x
+        margin = self.uncertainty.margin(np.array([1.0, x, 0.0]))
+        return Estimate(*(float(expit(log_odds + shift)) for shift in (0, -margin, margin)))
+
+    def threshold_at(self, chance: float) -> Threshold:
+        """The score at which this share of patients is treated."""
+        return self._solve(float(logit(chance)), is_estimated=False)
+
+    def rate_threshold(self) -> Threshold:
+        return self._solve(float(logit(self.share)), is_estimated=True)
+
+    def _solve(self, target: float, *, is_estimated: bool) -> Threshold:
+        if not self.rises:
+            return Threshold(Status.NO_TREND)
+        x = (target - self.intercept) / self.slope
+        value = self._on_scale(x)
+        if value is None:
+            return Threshold(Status.NOT_REACHED)
+        low, high = self._fieller(x, np.array([1.0, x, -1.0 if is_estimated else 0.0]))
+        inside = self.observed[0] <= value <= self.observed[1]
+        return Threshold(Status.OK if inside else Status.EXTRAPOLATED, value, low, high)
+
+    def _fieller(self, x: float, gradient: Floats) -> tuple[float | None, float | None]:
+        """The steps d from x at which (slope * d)^2 reaches the fitted line's own variance."""
+        covariance = self.uncertainty.covariance * self.uncertainty.critical(gradient) ** 2
+        a = self.slope**2 - covariance[1, 1]
+        b = gradient @ covariance[1]
+        c = gradient @ covariance @ gradient
+        if b * b + a * c < 0 or a == 0:
+            return None, None
+        steps = [(b + sign * np.sqrt(b * b + a * c)) / a for sign in (-1, 1)]
+        low = max((step for step in steps if step <= 0), default=-np.inf)
+        high = min((step for step in steps if step >= 0), default=np.inf)
+        return self._on_scale(x + low), self._on_scale(x + high)
+
+    def _on_scale(self, x: float) -> float | None:
+        with np.errstate(all="ignore"):
+            score = float(self.form.invert(np.array(x)))
+        return score if np.isfinite(x) and self.scale.contains(score) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    form: str
+    n: int
+    treated: int
+    majority: Threshold
+    rate: Threshold
+    equation: Equation | None = None
+
+
+def fit_equation(
+    windows: Sequence[Tally], form: Form, scale: Scale, panels: Panels | None = None
+) -> Fit:
+    """Fit the windows as one. Intervals include the variation between them, and between panels."""
+    tally = pool(windows)
+    cells = tally.cells()
+    if obstacle := _obstacle(tally, form.transform(cells.score)):
+        return Fit(form.name, tally.total, tally.total_treated, obstacle, obstacle)
+
+    def design(scores: Floats) -> Floats:
+        return np.column_stack([np.ones(len(scores)), form.transform(scores)])
+
+    # Standardising keeps the fit well conditioned for points of any size.
+    x = design(cells.score)
+    centre, width = x[:, 1].mean(), x[:, 1].std()
+    to_standard = np.array([[1, -centre / width], [0, 1 / width]])
+    standard = x @ to_standard
+    coefficients = to_standard @ fit_logistic(standard, cells.treated, cells.n)
+    chance = expit(x @ coefficients)
+    bread = to_standard @ np.linalg.pinv(information(standard, chance, cells.n)) @ to_standard.T
+    share = tally.total_treated / tally.total
+
+    def influence(part: Cells) -> Floats:
+        rows = design(part.score)
+        on_coefficients = rows @ bread * (part.treated - expit(rows @ coefficients))[:, None]
+        on_share = (part.treated - share) / (tally.total * share * (1 - share))
+        return np.column_stack([on_coefficients, on_share])
+
+    spreads = []
+    if len(parts := [window.cells() for window in windows if len(window.low)]) > 1:
+        joined = Cells(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        window_number = np.repeat(np.arange(len(parts)), [len(part.n) for part in parts])
+        spreads.append(Spread.of(influence(joined), joined.n, window_number))
+    if panels is not None and len(panels.n):
+        spreads.append(Spread.of(influence(panels.cells()), panels.n, panels.clinician))
+
+    each = influence(cells)
+    equation = Equation(
+        form,
+        scale,
+        intercept=float(coefficients[0]),
+        slope=float(coefficients[1]),
+        brier=float(np.average((cells.treated - chance) ** 2, weights=cells.n)),
+        share=share,
+        observed=(float(cells.score.min()), float(cells.score.max())),
+        uncertainty=Uncertainty((each.T * cells.n) @ each, spreads),
+    )
+    majority, rate = equation.threshold_at(0.5), equation.rate_threshold()
+    return Fit(form.name, tally.total, tally.total_treated, majority, rate, equation)
+
+
+def _obstacle(tally: Tally, x: Floats) -> Threshold | None:
+    """Why no equation can be fitted, if none can."""
+    if np.isnan(x).any():
+        return Threshold(Status.NOT_APPLICABLE)
+    if min(tally.total_treated, tally.total - tally.total_treated) < FEWEST_IN_EACH_ARM:
+        return Threshold(Status.TOO_FEW)
+    treated = np.flatnonzero(tally.treated)
+    untreated = np.flatnonzero(tally.n - tally.treated)
+    if treated[-1] <= untreated[0]:
+        return Threshold(Status.NO_TREND)
+    if untreated[-1] <= treated[0]:
+        low, high = float(tally.low[untreated[-1]]), float(tally.high[treated[0]])
+        return Threshold(Status.SEPARATED, low=low, high=high)
+    return None
+
+
+def better_fit(fits: Sequence[Fit]) -> str:
+    """The form with the lowest Brier score; with no equation, the first that applies."""
+
+    def rank(fit: Fit) -> tuple[float, bool]:
+        brier = fit.equation.brier if fit.equation else np.inf
+        return brier, fit.majority.status is Status.NOT_APPLICABLE
+
+    return min(fits, key=rank).form

@@ -47,6 +47,7 @@ class Study(Section):
     outcome_follow_up: Duration | None = None
     operating_point: Several[OperatingPoint] = Field((), max_length=MOST_CUTOFFS)
     guidelines: Several[Score] = Field((), max_length=MOST_CUTOFFS)
+    split: Day | None = None  # compare before and after this day
     min_cell_size: int = Field(11, ge=1, le=1000)
     alarms: Alarms = Alarms()
     report: ReportOptions = ReportOptions()
@@ -148,6 +149,7 @@ class Model(Study):
     source: Source
     window: AnyCase[Unit] = Unit.MONTH
     baseline: Baseline
+    trailing: int | None = Field(None, ge=1)  # windows in the headline figure; else a year's
     data_through: Day | None = None
     recount: int = Field(2, ge=0, le=1000)  # closed windows that each cycle counts again
     owners: Several[Address] = ()

@@ -1,0 +1,90 @@
+"""An alert's life: raised once, reminded, resolved. A pure function of state and time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from enum import StrEnum
+
+from monitor.counts import Level
+from monitor.evaluate.signal import Kind, Signal
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: Kind
+    level: Level
+    since: date  # clinical time: see `Signal.raised`
+    raised_at: datetime
+    notified_at: datetime | None = None
+    acknowledged_at: datetime | None = None
+    resolved_at: datetime | None = None
+    id: int | None = None  # given by the store
+
+
+class Event(StrEnum):
+    RAISED = "raised"
+    CONFIRMED = "confirmed"  # a drift alarm that an early look had warned of
+    REMINDER = "reminder"
+    WITHDRAWN = "withdrawn"  # an early look that the closed windows did not bear out
+    RESOLVED = "resolved"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the owners have yet to be told."""
+
+    event: Event
+    alert: Alert
+    signal: Signal | None = None  # None once it no longer stands
+
+
+def advance(
+    unsettled: Sequence[Alert],
+    standing: Sequence[Signal],
+    now: datetime,
+    remind_every: timedelta,
+    *,
+    can_notify: bool,
+) -> tuple[list[Alert], list[Notice]]:
+    """The alerts as they now are, and what to tell the owners.
+
+    `unsettled` holds the open alerts, and the resolved ones whose end is still untold. What
+    cannot be told now, under a silence or without mail, is told once it can.
+    """
+    signals = {(signal.kind, signal.level): signal for signal in standing}
+    is_open = {(alert.kind, alert.level) for alert in unsettled if alert.resolved_at is None}
+    alerts = [
+        alert
+        if alert.resolved_at or (alert.kind, alert.level) in signals
+        else replace(alert, resolved_at=now)
+        for alert in unsettled
+    ]
+    alerts += [Alert(*key, s.raised, now) for key, s in signals.items() if key not in is_open]
+    if not can_notify:
+        return alerts, []
+
+    confirmed = any(
+        alert.kind is Kind.EARLY_DRIFT and alert.resolved_at and alert.notified_at
+        for alert in alerts
+    ) and any(signal.kind is Kind.DRIFT for signal in standing)
+    notices = []
+    for index, alert in enumerate(alerts):
+        if event := _due(alert, now, remind_every, confirmed):
+            alerts[index] = replace(alert, notified_at=now)
+            if not (event is Event.WITHDRAWN and confirmed):
+                signal = None if alert.resolved_at else signals[alert.kind, alert.level]
+                notices.append(Notice(event, alerts[index], signal))
+    rank = {member: position for position, member in enumerate([*Event, *Kind])}
+    return alerts, sorted(notices, key=lambda n: (rank[n.event], rank[n.alert.kind]))
+
+
+def _due(alert: Alert, now: datetime, remind_every: timedelta, confirmed: bool) -> Event | None:
+    if alert.resolved_at:
+        # Nobody needs to hear the end of what they never heard begin.
+        if alert.notified_at is None:
+            return None
+        return Event.WITHDRAWN if alert.kind is Kind.EARLY_DRIFT else Event.RESOLVED
+    if alert.notified_at is None:
+        return Event.CONFIRMED if alert.kind is Kind.DRIFT and confirmed else Event.RAISED
+    overdue = remind_every and now - alert.notified_at >= remind_every
+    return Event.REMINDER if overdue and not alert.acknowledged_at else None

@@ -1,0 +1,131 @@
+"""A model's findings, from the daemon's record or from one analysis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cache
+
+from monitor.config.model import Study
+from monitor.counts import Period, WindowCounts
+from monitor.errors import ConfigError
+from monitor.evaluate.practice import Contrast, Forms, Practice
+from monitor.evaluate.record import Record
+from monitor.evaluate.signal import Signals
+from monitor.evaluate.signals import signals
+from monitor.windows import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Exact, and so private: whatever leaves the program passes through `disclosure` first."""
+
+    study: Study
+    forms: Forms
+    # The headline: the trailing windows; in an analysis, its last period. None before any closes.
+    current: Practice | None
+    baseline: Practice | None = None  # None in an analysis
+    # Keyed "baseline", "previous", "year_earlier" and "split"; the middle two may be one object.
+    contrasts: Mapping[str, Contrast] = field(default_factory=dict)
+    windows: Sequence[Practice] = ()  # each closed window alone, for the trend
+    outcomes: Period | None = None  # what the outcome figures use; None without outcomes
+    outcomes_assumed_settled: bool = False  # no outcome follow-up was given
+    signals: Signals | None = None  # None in an analysis, which raises no alarm
+    form_is_provisional: bool = False  # the baseline has not closed
+    operating_point: float | None = None  # in force now
+    horizon: date | None = None
+
+
+def evaluate(record: Record) -> Findings:
+    model = record.model
+
+    @cache
+    def forms_for(baseline: Window) -> Forms:
+        return Forms.chosen_on(Period(record.within(baseline)), model)
+
+    verdicts = signals(record, lambda baseline: forms_for(baseline).held)
+    baseline, forms = record.baselines[-1], forms_for(record.baselines[-1])
+
+    def practice(windows: Sequence[WindowCounts]) -> Practice | None:
+        sound = [c for c in windows if c.window not in verdicts.faults and c.tally().total]
+        return Practice(Period(sound), model, forms) if sound else None
+
+    # The trailing windows end at the last with sound data, so a gap leaves the headline standing.
+    everything = practice(record.closed)
+    end = record.closed.index(everything.period.windows[-1]) + 1 if everything else 0
+    start = max(end - (model.trailing or model.window.per_year), 0)
+    current, reference = practice(record.closed[start:end]), practice(record.within(baseline))
+
+    # Periods compared never overlap, so the trailing windows give up those of the baseline.
+    after_baseline = sum(counts.window.end <= baseline.end for counts in record.closed)
+    first = max(start, after_baseline) if after_baseline < end else start
+    recent = current if first == start else practice(record.closed[first:end])
+
+    @cache
+    def against(windows_back: int) -> Contrast | None:
+        if not end - first <= windows_back <= first:
+            return None
+        earlier = practice(record.closed[first - windows_back : end - windows_back])
+        return _contrast(earlier, recent)
+
+    contrasts = {
+        "baseline": _contrast(reference, recent) if after_baseline < end else None,
+        "previous": against(end - first),
+        "year_earlier": against(model.window.per_year),
+    }
+    if model.split:
+        contrasts["split"] = _contrast(*map(practice, _either_side(record, model.split)))
+    return Findings(
+        model,
+        forms,
+        current,
+        reference,
+        {name: contrast for name, contrast in contrasts.items() if contrast},
+        [Practice(Period([counts]), model, forms) for counts in record.closed],
+        _with_outcomes(everything.period.windows, end - start) if everything else None,
+        model.outcome_follow_up is None,
+        verdicts,
+        not record.has_closed(baseline),
+        model.operating_point_on(record.now.astimezone(model.timezone).date()),
+        record.horizon,
+    )
+
+
+def evaluate_periods(study: Study, periods: Sequence[WindowCounts]) -> Findings:
+    """One period, or before and after a split. The form is that of the first with decisions."""
+    first = next((counts for counts in periods if counts.tally().total), periods[0])
+    forms = Forms.chosen_on(Period([first]), study)
+    practices = [Practice(Period([counts]), study, forms) for counts in periods]
+    return Findings(
+        study,
+        forms,
+        practices[-1],
+        contrasts={"split": Contrast(*practices)} if len(practices) > 1 else {},
+        outcomes=_with_outcomes(periods, len(periods)),
+        outcomes_assumed_settled=True,
+        operating_point=practices[-1].operating_point,
+    )
+
+
+def with_trend(findings: Findings, windows: Sequence[WindowCounts]) -> Findings:
+    trend = [Practice(Period([counts]), findings.study, findings.forms) for counts in windows]
+    return replace(findings, windows=trend)
+
+
+def _contrast(earlier: Practice | None, later: Practice | None) -> Contrast | None:
+    return Contrast(earlier, later) if earlier and later else None
+
+
+def _either_side(record: Record, split: date) -> list[list[WindowCounts]]:
+    for counts in record.closed:
+        if counts.window.start < split < counts.window.end:
+            raise ConfigError(
+                f"models.{record.model.name}.split: {split} falls inside a window. "
+                f"Use {counts.window.start} or {counts.window.end}."
+            )
+    return [record.within(Window(date.min, split)), record.within(Window(split, date.max))]
+
+
+def _with_outcomes(windows: Sequence[WindowCounts], most: int) -> Period | None:
+    """The latest windows that hold outcomes; immature ones were dropped before storing."""
+    known = [c for c in windows if c.tally().outcome_known.any() or c.survival is not None]
+    return Period(known[-most:]) if known else None

@@ -1,0 +1,78 @@
+"""What one period says about practice, and how two periods differ. Fits are made on first use."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from monitor.config.model import Study
+from monitor.counts import EVERYONE, Level, Period
+from monitor.stats.compare import Comparison, compare_at_equal_risk
+from monitor.stats.cutoff import AtCutoff, at_cutoff
+from monitor.stats.equation import Fit, better_fit, fit_equation
+from monitor.stats.forms import LINEAR, Form, log_form
+from monitor.stats.threshold import Estimate, difference
+
+
+@dataclass(frozen=True)
+class Forms:
+    """The paper's two forms, and the one that comparisons use."""
+
+    both: tuple[Form, Form]
+    held: Form
+
+    @classmethod
+    def chosen_on(cls, baseline: Period, study: Study) -> "Forms":
+        both = (log_form(baseline.smallest_positive), LINEAR)
+        name = better_fit([fit_equation([baseline.tally()], form, study.scale) for form in both])
+        return cls(both, next(form for form in both if form.name == name))
+
+
+@dataclass(frozen=True, eq=False)
+class Practice:
+    period: Period
+    study: Study
+    forms: Forms
+    _fits: dict[tuple[Level, str], Fit] = field(default_factory=dict, repr=False)
+
+    def fit(self, level: Level = EVERYONE, form: Form | None = None) -> Fit:
+        """Under the held form, unless another is given."""
+        form = form or self.forms.held
+        if (level, form.name) not in self._fits:
+            self._fits[level, form.name] = fit_equation(
+                self.period.by_window(level), form, self.study.scale, self.period.panels(level)
+            )
+        return self._fits[level, form.name]
+
+    def fits(self, form: Form | None = None) -> dict[Level, Fit]:
+        return {level: self.fit(level, form) for level in self.period.levels}
+
+    @property
+    def operating_point(self) -> float | None:
+        """The one in force on the period's last day."""
+        return self.study.operating_point_on(self.period.span.last_day)
+
+    def at(self, cutoff: float) -> AtCutoff:
+        return at_cutoff(self.period.tally(), self.fit(), cutoff)
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """Two periods that do not overlap. Differences are later minus earlier."""
+
+    earlier: Practice
+    later: Practice
+
+    @property
+    def majority(self) -> Estimate | None:
+        return difference(self.earlier.fit().majority, self.later.fit().majority)
+
+    @property
+    def rate(self) -> Estimate | None:
+        return difference(self.earlier.fit().rate, self.later.fit().rate)
+
+    @cached_property
+    def at_equal_risk(self) -> Comparison | None:
+        """Thresholds follow the patient mix, so only this may be read as a change in practice."""
+        earlier, later, study = self.earlier.period, self.later.period, self.later.study
+        return compare_at_equal_risk(
+            earlier.by_window(), later.by_window(), study.scale, study.cutoffs
+        )

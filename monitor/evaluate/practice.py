@@ -50,6 +50,11 @@ class Practice:
         """The one in force on the period's last day."""
         return self.study.operating_point_on(self.period.span.last_day)
 
+    @property
+    def cutoffs(self) -> list[float]:
+        """The operating point, then the others: the order in which they keep their counts."""
+        return sorted(self.study.cutoffs, key=lambda cutoff: cutoff != self.operating_point)
+
     def at(self, cutoff: float) -> AtCutoff:
         return at_cutoff(self.period.tally(), self.fit(), cutoff)
 

@@ -1,11 +1,15 @@
-"""The one place that decides which numbers may be shown. None always means "suppressed"."""
+"""The rule for small counts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from monitor.counts import Level
+from monitor.disclosure.bins import merged, with_edges
+from monitor.stats.tally import EMPTY, Floats, Tally
 from monitor.stats.threshold import Estimate, Status, Threshold
 
 if TYPE_CHECKING:
@@ -138,6 +142,57 @@ class Disclosure:
             self.share(at.flagged_untreated, flagged) if all_shown else None,
             self.share(at.unflagged_treated, unflagged) if all_shown else None,
         )
+
+    def bins(
+        self,
+        tally: Tally,
+        cutoffs: Sequence[float] = (),
+        *,
+        outcomes: bool = False,
+        most: int | None = None,
+    ) -> Tally:
+        """For whatever is drawn or tabulated along the score. Empty if nothing may be shown.
+
+        Cut-offs stay edges where they can, the earlier ones first: see `has_edge`. Given the same
+        cut-offs, every result merges the same finest bins, so two figures cannot be differenced.
+        """
+        known, events = tally.outcome_known.sum(), tally.outcomes.sum()
+        if not (tally.total and self.allows(tally.total, tally.total_treated)):
+            return EMPTY
+        if outcomes and not (known and self.allows(known, events)):
+            return EMPTY
+        bins = merged(with_edges(tally, cutoffs), cutoffs, self._fewest, outcomes=False)
+        if outcomes:
+            bins = merged(bins, cutoffs, self._fewest, outcomes=True)
+        if most:
+            size = (known if outcomes else tally.total) / most
+            bins = merged(bins, cutoffs, self._fewest, outcomes=outcomes, size=size)
+        treated, untreated = self._along(bins.treated), self._along(bins.n - bins.treated)
+        had = self._along(bins.outcomes * outcomes)
+        had_not = self._along((bins.outcome_known - bins.outcomes) * outcomes)
+        score = np.array([self.digits(mean) for mean in bins.score])
+        return Tally.of(
+            bins.low,
+            bins.high,
+            n=treated + untreated,
+            score_sum=score * (treated + untreated),
+            treated=treated,
+            treated_score_sum=score * treated,
+            outcome_known=had + had_not,
+            outcomes=had,
+        )
+
+    @property
+    def _fewest(self) -> int:
+        """The least difference between two counts that rounding cannot make look small."""
+        return (
+            -(-self.min_cell_size // ROUND_TO) * ROUND_TO if self.published else self.min_cell_size
+        )
+
+    def _along(self, counts: Floats) -> Floats:
+        """Running totals are what is rounded, so that errors do not add up along a curve."""
+        above = [self.count(total) or 0 for total in np.cumsum(counts[::-1])]
+        return np.diff(above, prepend=0.0)[::-1]
 
     def reasons(self, counts: Mapping[str, int]) -> dict[str, int | None]:
         """Rows by reason."""

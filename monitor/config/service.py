@@ -1,31 +1,109 @@
-"""The daemon's own settings: where it listens, and how it sends mail."""
+"""The daemon's own settings: where it listens, who may read it, and how it sends mail."""
 
 import re
-from typing import Annotated, Literal
+from datetime import timedelta
+from ipaddress import ip_address
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from monitor.config.values import AnyCase, Section
+from monitor.config.values import AnyCase, Duration, Location, Section
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _address(typed: str) -> str:
-    if not re.fullmatch(r"[\w.!#$%&'*+/^`{|}~-]+@[\w.-]+", typed.strip(), re.ASCII):
+    # Mail programs copy an address as `Ada Lovelace <ada@example.org>`.
+    bare = re.sub(r"^[^<>@\r\n]*<(.*)>$", r"\1", typed.strip())
+    if not re.fullmatch(r"[\w.!#$%&'*+/^`{|}~-]+@[\w-]+(\.[\w-]+)*", bare, re.ASCII):
         raise ValueError(f"{typed!r} is not a mail address. Write it like owner@example.org.")
-    return typed.strip()
+    return bare
+
+
+def _mail_host(typed: str) -> str:
+    # Not quoted: a URL pasted here may hold a password.
+    if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-f]*:[\da-f]*:[\da-f:]*", typed):
+        raise ValueError("Give the server's name alone, like smtp.example.org, and `port` apart.")
+    return typed
 
 
 Address = Annotated[str, AfterValidator(_address)]
+Wait = Annotated[Duration, Field(gt=timedelta(0))]
 
 
 class Email(Section):
-    host: str
-    port: int = Field(587, ge=1, le=65535)
+    host: Annotated[AnyCase[str], AfterValidator(_mail_host)]
     security: AnyCase[Literal["starttls", "tls", "none"]] = "starttls"
+    port: int | None = Field(None, ge=1, le=65535)  # else the usual one for the security
     sender: Address
     username: str | None = None
     password: SecretStr | None = None
+    ca_file: Location | None = None  # for a server whose certificate a private authority signed
+    timeout: Wait = timedelta(seconds=60)
+
+    @model_validator(mode="after")
+    def _can_log_in(self) -> Self:
+        if bool(self.username) != bool(self.password):
+            raise ValueError("Give both `username` and `password`, or neither.")
+        if self.password and not f"{self.username}{self.password.get_secret_value()}".isascii():
+            raise ValueError("The SMTP login takes only ASCII. Change the username or password.")
+        if self.password and self.security == "none" and not is_loopback(self.host):
+            raise ValueError(
+                "With `security: none` the password would cross the network in the clear. "
+                "Use `starttls` or `tls`, or a relay that needs no login."
+            )
+        return self
+
+
+class Listen(Section):
+    host: str
+    port: int  # 0 takes any free one
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _host_and_port(typed: Any) -> Any:
+    if isinstance(typed, Listen):
+        return typed
+    match = re.fullmatch(r"(?:(?:\[([\da-fA-F:.]+)\]|([\w.-]+)):)?(\d{1,5})", str(typed).strip())
+    if not match or int(match[3]) > 65535:
+        raise ValueError('Give an address and a port, like 127.0.0.1:9742 or "[::1]:9742".')
+    return {"host": match[1] or match[2] or "127.0.0.1", "port": match[3]}
+
+
+class Access(Section):
+    username: str = Field(pattern="^[^:]+$")
+    password: SecretStr = Field(min_length=8)
+
+
+class Tls(Section):
+    certificate: Location
+    key: Location
 
 
 class Service(Section):
-    listen: str = "127.0.0.1:9742"
+    listen: Annotated[Listen, BeforeValidator(_host_and_port)] = Field(
+        "127.0.0.1:9742", validate_default=True
+    )
+    access: Access | None = None
+    tls: Tls | None = None
     email: Email | None = None
+    workers: int = Field(2, ge=1, le=16)  # cycles started side by side
+    cycle_timeout: Wait = timedelta(hours=6)
+    log_format: AnyCase[Literal["auto", "json", "text"]] = "auto"
+
+    @model_validator(mode="after")
+    def _private_unless_guarded(self) -> Self:
+        if self.access is None and not is_loopback(self.listen.host):
+            raise ValueError(
+                f"listen: other machines can reach {self.listen}, so pages and metrics need "
+                "credentials. Add `access` with a `username` and a `password`, or listen on "
+                "127.0.0.1."
+            )
+        return self

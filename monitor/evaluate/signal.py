@@ -36,7 +36,7 @@ class Change:
 
     span: Window  # from the likely start to the last window seen
     direction: str  # "level", "slope" or "above_operating_point": where the change is clearest
-    log_odds: float  # its signed size along that direction
+    log_odds: float  # its signed size along that direction; for a slope, per SD of score
     n: int  # in the span
     treated: int
     baseline_n: int
@@ -50,6 +50,21 @@ class Change:
 
 @dataclass(frozen=True)
 class Signal:
+    """An alarm is known by its kind and level. Dates in `facts` are ISO text; shares are fractions.
+
+    The facts of each kind:
+        stalled_source: `last_day` with decisions (absent if none), `days` since, `limit_days`
+        treatment_silent: `since`
+        volume_collapse: `since`, `share_of_usual` (to the nearest 0.1)
+        rejected_rows: `since`, `share`, `usual_share` (both to the nearest 0.05)
+        early_drift: `horizon_days`; in its `change`, "treated" means within that horizon
+        subgroup_drift, drift, calibration_drift: none
+        operating_point_gap: `threshold` ("majority_vote" or "treatment_rate"), `side` ("above" or
+            "below"), `operating_point`, `tolerance`, and `value` where the threshold has one
+        score_shift: `since`, `direction` ("higher", "lower", "wider" or "narrower"),
+            `baseline_median`, `median` (scores, to two digits)
+    """
+
     kind: Kind
     raised: date  # the end of the window that raised it; for a stalled source, the horizon
     level: Level = EVERYONE
@@ -64,5 +79,8 @@ class Signals:
     # For each level, the closed windows at whose close its drift alarm stood.
     drift: Mapping[Level, frozenset[Window]] = field(default_factory=dict)
     faults: Mapping[Window, Kind] = field(default_factory=dict)  # these windows feed no test
-    # For each test that is not running, a short code for why: "baseline_open", "baseline_thin".
+    # For each test that the config calls for but that is not running, a short code for why:
+    # "baseline_open" (not yet closed), "baseline_short" (too few sound windows), "baseline_thin"
+    # (too few patients with the event, or without it), "no_outcome_follow_up" (it is not set),
+    # "no_threshold" (none to set beside the operating point).
     cannot_judge: Mapping[Kind, str] = field(default_factory=dict)

@@ -1,0 +1,145 @@
+"""Narrow bands of score, within which patients count as being at equal risk.
+
+Comparing within bands assumes nothing about the shape of the treatment curve.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from monitor.stats.tally import EMPTY, Bools, Floats, Ints, Tally
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """Zero where there is nothing to divide by."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Patients and events. Strata run along the last axis; windows, if any, along the first."""
+
+    n: Floats
+    events: Floats
+
+    def __getitem__(self, index: Any) -> "Table":
+        return Table(self.n[index], self.events[index])
+
+    def __add__(self, other: "Table") -> "Table":
+        return Table(self.n + other.n, self.events + other.events)
+
+    def __sub__(self, other: "Table") -> "Table":
+        return Table(self.n - other.n, self.events - other.events)
+
+    def pooled(self) -> "Table":
+        return Table(self.n.sum(axis=0), self.events.sum(axis=0))
+
+    @property
+    def rate(self) -> Floats:
+        return ratio(self.events, self.n)
+
+    @property
+    def variance(self) -> Floats:
+        """Of one patient's event, without bias."""
+        return ratio(self.events * (1 - self.rate), self.n - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """The first and last lie outside the reference's scores, where nothing can be compared."""
+
+    edges: Floats
+    position: Floats  # among the reference's patients, in standard deviations of a normal curve
+
+    @classmethod
+    def of(cls, reference: Tally, cutoffs: Sequence[float], finest: float = 0.02) -> "Strata":
+        """Bands narrow as patients grow, so the risk left within one stays far below chance."""
+        middle = (reference.low + reference.high) / 2
+        position = ndtri((np.cumsum(reference.n) - reference.n / 2) / reference.total)
+        band = np.floor(position / max(finest, 5 / np.sqrt(reference.total)))
+        between = ((middle[:-1] + middle[1:]) / 2)[np.diff(band) > 0]
+        ends = [reference.low[0], np.nextafter(reference.high[-1], np.inf)]
+        edges = np.unique(np.concatenate([between, ends, cutoffs]))
+        index = np.searchsorted(edges, middle, side="right")
+        sums = [np.bincount(index, reference.n * x, len(edges) + 1) for x in (position, 1)]
+        return cls(edges, np.clip(ratio(*map(np.asarray, sums)), -2.5, 2.5))
+
+    def locate(self, scores: Floats) -> Ints:
+        return np.searchsorted(self.edges, scores, side="right")
+
+    def flagged(self, cutoff: float) -> Bools:
+        return np.concatenate([[False], self.edges >= cutoff])
+
+    def count(self, windows: Sequence[Tally], *measures: str) -> list[Floats]:
+        """Each measure by window and stratum."""
+        parts = [EMPTY, *windows]
+        rows = Tally(
+            np.concatenate([part.low for part in parts]),
+            np.concatenate([part.high for part in parts]),
+            np.concatenate([part.measures for part in parts]),
+        )
+        shape = len(windows), len(self.position)
+        window = np.repeat(np.arange(len(windows)), [len(part.low) for part in windows])
+        cell = window * shape[1] + self.locate((rows.low + rows.high) / 2)
+        sums = (np.bincount(cell, getattr(rows, name), np.prod(shape)) for name in measures)
+        return [np.asarray(flat, dtype=float).reshape(shape) for flat in sums]
+
+    def table(self, windows: Sequence[Tally], events: str = "treated") -> Table:
+        return Table(*self.count(windows, "n", events))
+
+
+class Excess(NamedTuple):
+    """Events beyond those expected if two sides were alike (Mantel and Haenszel), by stratum."""
+
+    events: Floats
+    variance: Floats
+    skew: Floats  # the third cumulant
+
+    @classmethod
+    def of(cls, reference: Table, other: Table) -> "Excess":
+        both = reference + other
+        rate, part = both.rate, ratio(other.n, both.n)
+        variance = reference.n * part * both.variance
+        skew = variance * (1 - 2 * rate) * (1 - 2 * part)
+        return cls(other.events - other.n * rate, variance, skew)
+
+    def beyond(self, rest: "Excess") -> "Excess":
+        """What is left once a change shared with the rest is taken out of each stratum."""
+        own = ratio(rest.variance, self.variance + rest.variance)
+        return Excess(
+            own * self.events - (1 - own) * rest.events * (own > 0),
+            own * self.variance,
+            own**3 * self.skew - (1 - own) ** 3 * rest.skew * (own > 0),
+        )
+
+
+def tilt(position: Floats, variance: Floats) -> Floats:
+    """Weights that see a change in slope and none in level, per standard deviation of score."""
+    centre = ratio((position * variance).sum(axis=-1), variance.sum(axis=-1))
+    return np.asarray(position - np.expand_dims(centre, -1))
+
+
+def common_shift(reference: Table, other: Table) -> tuple[float, float]:
+    """Mantel and Haenszel's log odds ratio, and its variance (Robins, Breslow and Greenland)."""
+    cells = (other.events, other.n - other.events, reference.events, reference.n - reference.events)
+    # One more stratum, with half a patient in each cell, keeps both finite.
+    a, b, c, d = (np.append(cell, 0.5) for cell in cells)
+    n = a + b + c + d
+    more, fewer, agree = ratio(a * d, n), ratio(b * c, n), ratio(a + d, n)
+    up, down = more.sum(), fewer.sum()
+    variance = (more / up + fewer / down) @ (agree / up + (1 - agree) / down) / 2
+    return float(np.log(up / down)), float(variance)
+
+
+def extra_share(reference: Table, other: Table) -> tuple[float, float]:
+    """The share of the other side with an event that the reference's rates would have spared,
+    and its variance. Patients at scores that the reference never had add nothing."""
+    weight = other.n * (reference.n > 0) / other.n.sum()
+    both = (reference + other).variance
+    variance = sum(
+        ratio(np.where(side.n > 1, side.variance, both), side.n) for side in (reference, other)
+    )
+    return float(weight @ (other.rate - reference.rate)), float(weight**2 @ variance)

@@ -26,3 +26,41 @@ def log_form(smallest_positive: float | None) -> Form:
         return np.log(np.where(score > 0, score, np.where(score == 0, zero, np.nan)))
 
     return Form("log", transform, np.exp)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Forms that differ by one shape parameter, which is fitted too."""
+
+    shapes: tuple[float, float]  # the range searched
+    form: Callable[[float, tuple[float, float]], Form]  # from a shape and the scores' range
+    needs_risk: bool = False
+
+
+def _exponential_utility(shape: float, scores: tuple[float, float]) -> Form:
+    """1 - exp(-a * score), where a, the aversion to risk, may be of either sign."""
+    a = float(np.sinh(shape) or 1e-6) / (scores[1] - scores[0])
+    return Form(
+        "exponential",
+        lambda score: -np.expm1(-a * (score - scores[0])) / a,
+        lambda x: scores[0] - np.log1p(-a * x) / a,
+    )
+
+
+def _probability_weighting(shape: float, _scores: tuple[float, float]) -> Form:
+    """Prelec's exp(-(-ln risk)^g). With g under 1, small risks weigh more than they are."""
+    g = np.exp(shape)
+    return Form(
+        "prospect",
+        lambda risk: np.exp(-((-np.log(np.clip(risk, 1e-300, 1))) ** g)),
+        lambda x: np.exp(-((-np.log(x)) ** (1 / g))),
+    )
+
+
+# A form added here can be named under `report.forms`.
+FAMILIES = {
+    "exponential": Family((-3.0, 4.5), _exponential_utility),
+    "prospect": Family((-2.5, 1.5), _probability_weighting, needs_risk=True),
+}
+SHAPE_FREE = "monotone"
+FURTHER_FORMS = (*FAMILIES, SHAPE_FREE)

@@ -1,0 +1,53 @@
+"""How well a score ranks patients: Harrell's C, and the AUC as its case without time."""
+
+import numpy as np
+
+from monitor.stats.aggregates import Survival
+from monitor.stats.confusion import Z
+from monitor.stats.tally import Floats, Tally
+from monitor.stats.threshold import Estimate
+
+
+def auc(tally: Tally) -> Estimate | None:
+    bins = np.arange(len(tally.low))
+    return harrell_c(Survival(bins, np.zeros_like(bins), tally.outcome_known, tally.outcomes))
+
+
+def harrell_c(table: Survival) -> Estimate | None:
+    """Of the pairs whose order of events is known, the share that the score orders alike.
+
+    Equal scores count a half. Someone censored at the time of an event outlasted it.
+    """
+    order = np.argsort(table.time_bin, kind="stable")
+    _, score = np.unique(table.score_bin[order], return_inverse=True)
+    events, censored = table.events[order], (table.n - table.events)[order]
+    edges = np.flatnonzero(np.diff(table.time_bin[order])) + 1
+    waiting = np.bincount(score, events + censored).astype(float)
+    past = np.zeros_like(waiting)
+
+    # For one patient of each cell: concordant pairs and all pairs, in each role.
+    leading, trailing, as_censored = np.zeros((3, 2, len(score)))
+    for cells in map(slice, [0, *edges], [*edges, len(score)]):
+        bins = score[cells]
+        trailing[:, cells] = _pairs(past[::-1], len(past) - 1 - bins)
+        waiting[bins] -= events[cells]
+        past[bins] += events[cells]
+        leading[:, cells] = _pairs(waiting, bins)
+        as_censored[:, cells] = _pairs(past[::-1], len(past) - 1 - bins)
+        waiting[bins] -= censored[cells]
+
+    concordant, pairs = leading @ events
+    if not pairs:
+        return None
+    c = float(concordant / pairs)
+    # Each patient's pull on the ratio; without time this is DeLong's variance.
+    pull = np.array([1, -c]) / pairs
+    variance = (pull @ (leading + trailing)) ** 2 @ events + (pull @ as_censored) ** 2 @ censored
+    margin = Z * float(np.sqrt(variance))
+    return Estimate(c, max(c - margin, 0.0), min(c + margin, 1.0))
+
+
+def _pairs(others: Floats, bins: np.ndarray) -> Floats:
+    """For each of these bins: how many of the others lie below it, and how many there are."""
+    below = np.cumsum(others) - others / 2
+    return np.array([below[bins], np.full(len(bins), others.sum())])

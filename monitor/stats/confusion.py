@@ -1,0 +1,89 @@
+"""What a cut-off flags, set against what followed: the probability threshold plot's measures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.stats.tally import Floats, Tally
+from monitor.stats.threshold import Estimate
+
+Z = 1.959963984540054
+
+
+class Band(NamedTuple):
+    """Values with their 95% intervals. NaN is undefined."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+    def at(self, index: int) -> Estimate | None:
+        return None if np.isnan(self.value[index]) else Estimate(*(float(a[index]) for a in self))
+
+
+def wilson(part: Floats, whole: Floats) -> Band:
+    with np.errstate(all="ignore"):
+        share = part / whole
+        centre = (part + Z**2 / 2) / (whole + Z**2)
+        margin = Z * np.sqrt(part * (1 - share) + Z**2 / 4) / (whole + Z**2)
+    return Band(share, np.clip(centre - margin, 0, share), np.clip(centre + margin, share, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """True and false positives and negatives, at each of several cut-offs."""
+
+    cutoff: Floats
+    tp: Floats
+    fp: Floats
+    fn: Floats
+    tn: Floats
+
+    @classmethod
+    def of(
+        cls, tally: Tally, cutoffs: Sequence[float] | Floats, *, outcomes: bool = True
+    ) -> "Confusion":
+        """Against the outcome, or else against being treated."""
+        events, known = events_of(tally, outcomes=outcomes)
+        flagged = np.array([tally.flagged(c) for c in cutoffs]).reshape(len(cutoffs), len(known))
+        tp, fp = flagged @ events, flagged @ (known - events)
+        fn, tn = events.sum() - tp, (known - events).sum() - fp
+        return cls(np.asarray(cutoffs, dtype=float), tp, fp, fn, tn)
+
+    @property
+    def n(self) -> Floats:
+        return self.tp + self.fp + self.fn + self.tn
+
+    def measure(self, name: str) -> Band:
+        return MEASURES[name](self)
+
+    def net_benefit(self, risk: Floats) -> tuple[Floats, Floats]:
+        """Of treating the flagged, and of treating all, where each cut-off stands for a risk."""
+        with np.errstate(all="ignore"):
+            odds = np.where(risk < 1, risk / (1 - risk), np.nan)
+            everyone = self.tp + self.fn - (self.fp + self.tn) * odds
+            return (self.tp - self.fp * odds) / self.n, everyone / self.n
+
+
+def events_of(tally: Tally, *, outcomes: bool) -> tuple[Floats, Floats]:
+    """By bin: how many had the outcome, or were treated, and out of how many."""
+    return (tally.outcomes, tally.outcome_known) if outcomes else (tally.treated, tally.n)
+
+
+def _f1(c: Confusion) -> Band:
+    # F1 is no proportion, but it rises with one: tp / (tp + fp + fn).
+    return Band(*(2 * share / (1 + share) for share in wilson(c.tp, c.tp + c.fp + c.fn)))
+
+
+MEASURES: dict[str, Callable[[Confusion], Band]] = {
+    "sensitivity": lambda c: wilson(c.tp, c.tp + c.fn),
+    "specificity": lambda c: wilson(c.tn, c.tn + c.fp),
+    "ppv": lambda c: wilson(c.tp, c.tp + c.fp),
+    "npv": lambda c: wilson(c.tn, c.tn + c.fn),
+    "f1": _f1,
+    "accuracy": lambda c: wilson(c.tp + c.tn, c.n),
+    "queue_rate": lambda c: wilson(c.tp + c.fp, c.n),
+}
+USUAL_MEASURES = ("sensitivity", "specificity", "ppv", "npv")

@@ -1,0 +1,34 @@
+"""The three zones of Patel et al.: treatment is rare, debated, or the majority's choice."""
+
+from dataclasses import dataclass
+
+from monitor.stats.equation import Equation
+from monitor.stats.tally import Tally
+from monitor.stats.threshold import Threshold
+
+
+@dataclass(frozen=True)
+class Zone:
+    treated: int
+    untreated: int
+
+
+@dataclass(frozen=True)
+class Zones:
+    lower: Threshold  # where the fitted chance of treatment is the rare one
+    upper: Threshold  # the majority-vote threshold
+    below: Zone  # its treated are possible commissions
+    between: Zone
+    above: Zone  # its untreated are possible omissions
+
+
+def zones(tally: Tally, equation: Equation, rare: float) -> Zones | None:
+    """None unless treatment rises with the score."""
+    if not equation.rises:
+        return None
+    # Going by the chance also serves a threshold that lies off the scale, at either end.
+    chance = equation.chance((tally.low + tally.high) / 2)
+    below, above = chance < rare, chance >= 0.5
+    parts = map(tally.where, (below, ~below & ~above, above))
+    counts = (Zone(part.total_treated, part.total - part.total_treated) for part in parts)
+    return Zones(equation.threshold_at(rare), equation.threshold_at(0.5), *counts)

@@ -1,0 +1,76 @@
+"""The statin cohort of Patel et al. (JAMIA 2021), as one SELECT on an OMOP CDM."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from sqlalchemy import Connection, Subquery, select
+
+from monitor.config.cohort import CohortRules, Ranges
+from monitor.config.model import Study
+from monitor.config.source import Columns
+from monitor.errors import SourceError
+from monitor.sources.omop.dialects import ENGINES, DateOf
+from monitor.sources.omop.rules import NOTED, cohort_rows
+from monitor.sources.omop.tables import find_tables
+from monitor.sources.omop.timeline import Timeline, days_before
+from monitor.sources.omop.vocabulary import checked_sets
+from monitor.windows import Window
+
+
+@dataclass(frozen=True)
+class Cohort:
+    rows: Subquery  # every screen; outside the days asked for, only its date is right
+    dates: Subquery  # every screen's date, far cheaper
+    reasons: tuple[str, ...]  # in the order of the rules
+    notices: tuple[str, ...]
+
+    # The outcome is censored, so it serves Harrell's C and no yes-or-no figure.
+    columns: ClassVar[Columns] = Columns(
+        time="screened_on",
+        score="risk",
+        treated_at="statin_started_on",
+        outcome="ascvd_event",
+        outcome_time="days_followed",
+        clinician="clinician",
+    )
+    characteristics: ClassVar[tuple[str, ...]] = (
+        "age",
+        "sex",
+        "race",
+        "systolic_pressure",
+        "antihypertensive",
+        "total_cholesterol",
+        "hdl",
+        "smoker",
+    )
+    exclusion: ClassVar[str] = "exclusion"  # NULL, or an index into `reasons`
+    noted: ClassVar[Mapping[str, str]] = NOTED  # each caveat's column of 0 or 1
+
+
+def build_cohort(study: Study, connection: Connection, days: Window) -> Cohort:
+    """Checks the tables and the vocabulary, and composes the query without running it."""
+    assert study.source is not None
+    if connection.dialect.name not in ENGINES:
+        raise SourceError(
+            f"The OMOP cohort is not written for {connection.dialect.name}. It runs on "
+            f"{', '.join(ENGINES)}; reach this warehouse through Trino, or give a `query`."
+        )
+    rules = study.source.rules
+    cdm = find_tables(connection, study.source.cdm_schema, rules.vocabulary_schema)
+    sets, used, notices = checked_sets(connection, cdm, rules)
+    # Screens before the first day decide which later ones are repeats.
+    first_screen = days_before(days.start, rules.repeat_gap)
+    timeline = Timeline(cdm, sets, used, rules, first_screen, days.end)
+    rows, reasons = cohort_rows(timeline, study.follow_up)
+    screens = timeline.lipid_days().subquery("lipid_days")
+    dates = select(DateOf(screens.c.day).label("screened_on")).subquery("dates")
+    return Cohort(rows, dates, reasons, (*notices, *_widened(rules)))
+
+
+def _widened(rules: CohortRules) -> list[str]:
+    return [
+        f"`rules.ranges.{name}` reaches past {low:g} to {high:g}, where the equations are valid."
+        for name, (low, high) in Ranges()
+        if not low <= getattr(rules.ranges, name)[0] <= getattr(rules.ranges, name)[1] <= high
+    ]

@@ -1,0 +1,77 @@
+"""The few expressions of the cohort that each engine spells its own way."""
+
+from collections.abc import Collection
+from datetime import date
+from typing import Any, ClassVar
+
+from sqlalchemy import ColumnElement, Date, Integer, Select, Subquery, literal_column
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+ENGINES = ("postgresql", "duckdb", "trino", "sqlite", "mssql")
+DAY_ZERO = date(1900, 1, 1)
+
+
+class _Spelled(FunctionElement[Any]):
+    """A function of one argument. PostgreSQL's spelling is DuckDB's too."""
+
+    inherit_cache = True
+    spellings: ClassVar[dict[str, str]]
+
+
+@compiles(_Spelled)
+def _spell(element: _Spelled, compiler: SQLCompiler, **options: Any) -> str:
+    template = element.spellings.get(compiler.dialect.name, element.spellings["postgresql"])
+    return template.format(compiler.process(element.clauses, **options))
+
+
+class DayNumber(_Spelled):
+    """Days since DAY_ZERO, of a date or a timestamp."""
+
+    inherit_cache = True
+    type = Integer()
+    spellings: ClassVar[dict[str, str]] = {
+        "postgresql": "(CAST({} AS DATE) - DATE '1900-01-01')",
+        "trino": "date_diff('day', DATE '1900-01-01', CAST({} AS DATE))",
+        "sqlite": "CAST(julianday(substr({}, 1, 10)) - julianday('1900-01-01') AS INTEGER)",
+        "mssql": "DATEDIFF(day, '19000101', {})",
+    }
+
+
+class DateOf(_Spelled):
+    """The date of a day number."""
+
+    inherit_cache = True
+    type = Date()
+    spellings: ClassVar[dict[str, str]] = {
+        "postgresql": "(DATE '1900-01-01' + CAST({} AS INTEGER))",
+        "trino": "date_add('day', {}, DATE '1900-01-01')",
+        "sqlite": "date(julianday('1900-01-01') + {})",
+        "mssql": "DATEADD(day, {}, CAST('19000101' AS DATE))",
+    }
+
+
+class SecondOfDay(_Spelled):
+    """Of a column of timestamps."""
+
+    inherit_cache = True
+    type = Integer()
+    spellings: ClassVar[dict[str, str]] = {
+        "postgresql": "CAST(floor(date_part('epoch', CAST(CAST({} AS TIMESTAMP) AS TIME))) AS INT)",
+        "trino": "date_diff('second', date_trunc('day', {0}), {0})",
+        "sqlite": "(strftime('%s', {0}) - strftime('%s', {0}, 'start of day'))",
+        "mssql": "DATEDIFF(second, CAST({0} AS DATE), {0})",
+    }
+
+
+def among(column: ColumnElement[Any], ids: Collection[int]) -> ColumnElement[bool]:
+    """`IN`, with the ids written out: engines limit parameters, and planners read literals."""
+    # No concept has a negative id, and an empty list is not SQL.
+    listed = ", ".join(str(int(concept_id)) for concept_id in sorted(ids) or [-1])
+    return column.bool_op("IN")(literal_column(f"({listed})"))
+
+
+def computed_once(query: Select[Any], name: str) -> Subquery:
+    """Keeps PostgreSQL from copying a column's expression to every place that reads it."""
+    return query.suffix_with("OFFSET 0", dialect="postgresql").subquery(name)

@@ -1,0 +1,109 @@
+"""The CDM tables that the cohort reads, as a warehouse really has them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Date,
+    DateTime,
+    Double,
+    FromClause,
+    String,
+    cast,
+    column,
+    false,
+    inspect,
+    literal_column,
+    null,
+    select,
+    table,
+)
+from sqlalchemy.types import TypeEngine
+
+from monitor.errors import SourceError
+
+# The same in CDM 5.3 and 5.4. What ends in "?" may be absent, and then reads as empty.
+_READ = {
+    "person": "person_id gender_concept_id year_of_birth month_of_birth? day_of_birth? "
+    "birth_datetime? race_concept_id ethnicity_concept_id?",
+    "observation_period": "person_id observation_period_start_date observation_period_end_date",
+    "measurement": "person_id measurement_concept_id measurement_date measurement_datetime? "
+    "value_as_number unit_concept_id? provider_id? visit_occurrence_id?",
+    "drug_exposure": "person_id drug_concept_id drug_exposure_start_date "
+    "drug_exposure_end_date? drug_source_value?",
+    "condition_occurrence": "person_id condition_concept_id condition_start_date",
+    "observation": "person_id observation_concept_id observation_date value_as_concept_id?",
+    "procedure_occurrence?": "person_id procedure_concept_id procedure_date",
+    "death?": "person_id death_date cause_concept_id?",
+    "visit_occurrence?": "visit_occurrence_id visit_concept_id provider_id? care_site_id?",
+    "provider?": "provider_id specialty_concept_id? care_site_id?",
+    "concept?": "concept_id concept_name",
+    "concept_ancestor": "ancestor_concept_id descendant_concept_id",
+}
+_TYPE_BY_ENDING: dict[str, type[TypeEngine[Any]]] = {
+    "date": Date,
+    "datetime": DateTime,
+    "number": Double,
+    "name": String,
+    "value": String,
+}
+
+
+@dataclass(frozen=True)
+class Cdm:
+    """Each table under its standard name, with just the columns that are read."""
+
+    tables: dict[str, FromClause]
+    absent: tuple[str, ...] = ()
+
+    def __getitem__(self, name: str) -> FromClause:
+        return self.tables[name]
+
+
+def find_tables(connection: Connection, schema: str | None, vocabulary_schema: str | None) -> Cdm:
+    inspector = inspect(connection)
+    tables, absent, missing = {}, [], []
+    for marked, wanted in _READ.items():
+        name = marked.removesuffix("?")
+        place = vocabulary_schema or schema if name.startswith("concept") else schema
+        spelling = next((s for s in (name, name.upper()) if inspector.has_table(s, place)), None)
+        shown = f"{place}.{name}" if place else name
+        found = _column_names(connection, spelling, place) if spelling else {}
+        if spelling:
+            lacking = [c for c in wanted.split() if not c.endswith("?") and c not in found]
+            missing += [f"{shown}.{lacked}" for lacked in lacking]
+        elif marked.endswith("?"):
+            absent.append(name)
+        else:
+            missing.append(shown)
+        tables[name] = _view(name, spelling, place, found, wanted.replace("?", "").split())
+    if missing:
+        raise SourceError(
+            f"The OMOP CDM lacks {', '.join(missing)}. Set `schema` to the schema that holds "
+            "`person`; if the vocabulary sits in another, set `rules.vocabulary_schema`."
+        )
+    return Cdm(tables, tuple(absent))
+
+
+def _column_names(connection: Connection, name: str, schema: str | None) -> dict[str, str]:
+    nothing = select(literal_column("*")).select_from(table(name, schema=schema)).where(false())
+    result = connection.execute(nothing)
+    names = list(result.keys())
+    result.all()
+    return {spelling.lower(): spelling for spelling in names}
+
+
+def _view(
+    name: str, spelling: str | None, schema: str | None, found: dict[str, str], wanted: list[str]
+) -> FromClause:
+    def read(field: str) -> ColumnElement[Any]:
+        kind = _TYPE_BY_ENDING.get(field.rpartition("_")[2], BigInteger)
+        return (column(found[field], kind) if field in found else cast(null(), kind)).label(field)
+
+    query = select(*map(read, wanted))
+    if spelling is None:
+        return query.where(false()).subquery(name)
+    return query.select_from(table(spelling, schema=schema)).subquery(name)

@@ -1,0 +1,275 @@
+"""Each lipid screen, with what came before it and after.
+
+Every record that matters becomes one row of a person's timeline, and running maxima and minima
+carry it to the screens. Unlike a join on date ranges, that needs no index and no lucky plan,
+and a patient with thousands of readings costs no more than a sort.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Double,
+    FromClause,
+    Integer,
+    Select,
+    Subquery,
+    and_,
+    case,
+    cast,
+    func,
+    literal,
+    null,
+    or_,
+    select,
+    union_all,
+)
+
+from monitor.config.cohort import CohortRules
+from monitor.sources import pce
+from monitor.sources.omop.concepts import Ids
+from monitor.sources.omop.dialects import DayNumber, SecondOfDay, among
+from monitor.sources.omop.tables import Cdm
+from monitor.sources.pce import Condition, Value
+
+# The order within a day: a diagnosis on the day is history, and a statin on the day is treatment.
+BEFORE, SCREEN, AFTER = range(3)
+DIABETES, ASCVD = 1, 2
+# Anything else is a typing error or a code for "no value", and no reading at all.
+PLAUSIBLE = {"total_cholesterol": (25, 2000), "hdl": (5, 400), "systolic_pressure": (40, 350)}
+SECONDS_A_DAY = 86_400
+_PRESSURE_ROOM = 10**6  # thousandths of mm Hg
+
+_OWN = {
+    "total_cholesterol": Double,
+    "hdl": Double,
+    "unit_missing": Integer,
+    "provider_id": BigInteger,
+    "visit_id": BigInteger,
+}
+_LATEST = {
+    "pressure_key": BigInteger,
+    "smoking_key": Integer,
+    "history": Integer,
+    "observed_until": Integer,
+    "antihypertensive_until": Integer,
+    "statin_until": Integer,
+}
+_NEXT = {"statin_day": Integer, "event_day": Integer}
+_FACTS: dict[str, Any] = _OWN | _LATEST | _NEXT
+
+
+@dataclass(frozen=True)
+class Timeline:
+    cdm: Cdm
+    sets: Mapping[str, Ids]
+    used: Mapping[str, Ids]  # by table; keeps the lists in the SQL short
+    rules: CohortRules
+    first_screen: date  # screens from here up to `end` come out right
+    end: date
+
+    def screens(self) -> Subquery:
+        """One row for each person and day with both lipids."""
+        records = union_all(
+            self._lipids(),
+            self._pressures(),
+            self._periods(),
+            self._drugs("antihypertensive"),
+            self._drugs("statin"),
+            self._conditions(),
+            self._observations(),
+            self._procedures(),
+            self._deaths(),
+        ).subquery("records")
+        past = _carry(records, "past", _LATEST, func.max, records.c.day, records.c.turn)
+        needed = or_(past.c.turn == SCREEN, *(past.c[name].is_not(None) for name in _NEXT))
+        ahead = select(past).where(needed).subquery("ahead")
+        both = _carry(ahead, "both_ways", _NEXT, func.min, ahead.c.day.desc(), ahead.c.turn.desc())
+        return select(both).where(both.c.turn == SCREEN).subquery("screens")
+
+    def lipid_days(self, *also: Value) -> Select[Any]:
+        """Every screen of all time, as person and day."""
+        measured = self.cdm["measurement"].c
+        is_hdl = case((self._lipid_is("hdl"), 1), else_=0)
+        day = DayNumber(measured.measurement_date)
+        return (
+            select(measured.person_id, day.label("day"), *also)
+            .where(
+                among(
+                    measured.measurement_concept_id,
+                    self.sets["total_cholesterol"] | self.sets["hdl"],
+                ),
+                measured.value_as_number.is_not(None),
+            )
+            .group_by(measured.person_id, day)
+            .having(func.min(is_hdl) < func.max(is_hdl))
+        )
+
+    def _lipid_is(self, name: str) -> Condition:
+        return among(self.cdm["measurement"].c.measurement_concept_id, self.sets[name])
+
+    def _lipids(self) -> Select[Any]:
+        measured = self.cdm["measurement"].c
+        unit_missing = func.coalesce(measured.unit_concept_id, 0) == 0
+        number = cast(measured.value_as_number, Double)
+
+        def mean(name: str) -> Value:
+            lowest, highest = PLAUSIBLE[name]
+            in_mg = or_(unit_missing, among(measured.unit_concept_id, self.sets["mg_per_dl"]))
+            in_mmol = or_(unit_missing, among(measured.unit_concept_id, self.sets["mmol_per_l"]))
+            as_mmol = number.between(lowest / pce.MG_PER_MMOL, pce.SMALLEST_MG[name])
+            value = case(
+                (and_(in_mg, number.between(lowest, highest)), number),
+                (and_(in_mmol, as_mmol), pce.mg_per_dl(number)),
+            )
+            return func.avg(case((self._lipid_is(name), value)))
+
+        facts = _padded(
+            SCREEN,
+            total_cholesterol=mean("total_cholesterol"),
+            hdl=mean("hdl"),
+            unit_missing=func.max(case((unit_missing, 1), else_=0)),
+            provider_id=func.max(func.nullif(measured.provider_id, 0)),
+            visit_id=func.max(func.nullif(measured.visit_occurrence_id, 0)),
+        )
+        return self.lipid_days(*facts)
+
+    def _pressures(self) -> Select[Any]:
+        measured = self.cdm["measurement"].c
+        day, value = DayNumber(measured.measurement_date), cast(measured.value_as_number, Double)
+        second = func.coalesce(SecondOfDay(measured.measurement_datetime), 0)
+        thousandths = cast(func.floor(value * 1000 + 0.5), BigInteger)
+        # The greatest key is the latest reading and, of those at one time, the lowest.
+        key = (cast(day, BigInteger) * SECONDS_A_DAY + second + 1) * _PRESSURE_ROOM - thousandths
+        return _records(measured.person_id, day, BEFORE, pressure_key=key).where(
+            among(measured.measurement_concept_id, self.sets["systolic_pressure"]),
+            value.between(*PLAUSIBLE["systolic_pressure"]),
+            *self._near(measured.measurement_date, self.rules.pressure_lookback),
+        )
+
+    def _periods(self) -> Select[Any]:
+        person_id, start, end = self.cdm["observation_period"].c
+        return _records(person_id, DayNumber(start), BEFORE, observed_until=DayNumber(end))
+
+    def _drugs(self, name: str) -> Select[Any]:
+        drugs = self.cdm["drug_exposure"].c
+        started, ended = drugs.drug_exposure_start_date, drugs.drug_exposure_end_date
+        last = case((ended > started, ended), else_=started)
+        day, until = DayNumber(started), DayNumber(last)
+        if name == "statin":
+            query = _records(drugs.person_id, day, AFTER, statin_until=until, statin_day=day)
+            lookback = self.rules.statin_lookback
+        else:
+            query = _records(drugs.person_id, day, BEFORE, antihypertensive_until=until)
+            lookback = self.rules.antihypertensive_lookback
+        return query.where(
+            among(drugs.drug_concept_id, self.sets[name] & self.used["drug_exposure"]),
+            last >= days_before(self.first_screen, lookback),
+        )
+
+    def _conditions(self) -> Select[Any]:
+        person_id, concept, started = self.cdm["condition_occurrence"].c
+        day, used = DayNumber(started), self.used["condition_occurrence"]
+        history, of_history = self._history(concept, used)
+        events, smoker, non_smoker = (
+            self.sets[name] & used for name in ("ascvd_event", "smoker", "non_smoker")
+        )
+        smokes = case((among(concept, smoker), 1), (among(concept, non_smoker), 0))
+        return _records(
+            person_id,
+            day,
+            BEFORE,
+            history=history,
+            smoking_key=day * 2 + smokes,
+            event_day=case((among(concept, events), day)),
+        ).where(among(concept, of_history | events | smoker | non_smoker))
+
+    def _observations(self) -> Select[Any]:
+        observed, used = self.cdm["observation"], self.used["observation"]
+        concept, day = observed.c.observation_concept_id, DayNumber(observed.c.observation_date)
+        history, of_history = self._history(concept, used)
+        of_smoking = self.sets["smoking_question"] | self.sets["smoker"] | self.sets["non_smoker"]
+        key = day * 2 + smoking_answer(observed, self.sets)
+        return _records(observed.c.person_id, day, BEFORE, history=history, smoking_key=key).where(
+            among(concept, of_history | (of_smoking & used))
+        )
+
+    def _procedures(self) -> Select[Any]:
+        person_id, concept, done = self.cdm["procedure_occurrence"].c
+        history, of_history = self._history(concept, self.used["procedure_occurrence"])
+        query = _records(person_id, DayNumber(done), BEFORE, history=history)
+        return query.where(among(concept, of_history))
+
+    def _deaths(self) -> Select[Any]:
+        person_id, died, cause = self.cdm["death"].c
+        query = _records(person_id, DayNumber(died), AFTER, event_day=DayNumber(died))
+        return query.where(among(cause, self.sets["ascvd_event"]))
+
+    def _history(self, concept: Value, used: Ids) -> tuple[Value, Ids]:
+        """The code of a diagnosis, and the concepts that have one."""
+        # ASCVD's code hides that of diabetes, which is an input wherever the screen is kept.
+        ascvd = self.sets["ascvd"] & used if "ascvd" in self.rules.exclude else frozenset()
+        diabetes = self.sets["diabetes"] & used
+        code = case((among(concept, ascvd), ASCVD), (among(concept, diabetes), DIABETES))
+        return code, ascvd | diabetes
+
+    def _near(self, day: Value, lookback: timedelta) -> tuple[Condition, Condition]:
+        return day >= days_before(self.first_screen, lookback), day < self.end
+
+
+def smoking_answer(observed: FromClause, sets: Mapping[str, Ids]) -> Value:
+    """1, 0 or NULL. A status is the answer to a smoking question, or the observation itself."""
+    concept, answer = observed.c.observation_concept_id, observed.c.value_as_concept_id
+    asked = among(concept, sets["smoking_question"])
+    return case(
+        (and_(asked, among(answer, sets["smoker"])), 1),
+        (and_(asked, among(answer, sets["non_smoker"])), 0),
+        (among(concept, sets["smoker"]), 1),
+        (among(concept, sets["non_smoker"]), 0),
+    )
+
+
+def pressure_since(key: Value, day: Value) -> Value:
+    """The reading in a pressure key, if it is from this day or later."""
+    thousandths = _PRESSURE_ROOM - key % _PRESSURE_ROOM
+    is_recent = key >= cast(day, BigInteger) * SECONDS_A_DAY * _PRESSURE_ROOM
+    return case((is_recent, cast(thousandths, Double).op("/", return_type=Double)(1000)))
+
+
+def smoking_since(key: Value, day: Value | int) -> Value:
+    """The status in a smoking key, if it is from this day or later. On one day, smoking wins."""
+    return case((key >= day * 2, key % 2))
+
+
+def days_before(day: date, length: timedelta) -> date:
+    return max(day, date.min + length) - length
+
+
+def _records(person_id: Value, day: Value, turn: int, **facts: Value) -> Select[Any]:
+    # Engines disagree on where an undated record would sort.
+    return select(person_id, day.label("day"), *_padded(turn, **facts)).where(day.is_not(None))
+
+
+def _padded(turn: int, **facts: Value) -> list[Value]:
+    typed = (cast(facts.get(name, null()), kind).label(name) for name, kind in _FACTS.items())
+    return [literal(turn).label("turn"), *typed]
+
+
+def _carry(
+    rows: Subquery, name: str, facts: Mapping[str, Any], extreme: Any, *order: ColumnElement[Any]
+) -> Subquery:
+    """The same rows, with each fact replaced by its extreme so far in the person's timeline."""
+    return select(
+        *(
+            extreme(column)
+            .over(partition_by=rows.c.person_id, order_by=order, rows=(None, 0))
+            .label(column.name)
+            if column.name in facts
+            else column
+            for column in rows.c
+        )
+    ).subquery(name)

@@ -1,0 +1,106 @@
+"""Running the cycles that are due: a few at a time, none holding up another, failures retried."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from threading import Event, Lock, Thread
+
+from monitor.config.load import Config
+from monitor.config.model import Model
+from monitor.daemon import jobs, workers
+from monitor.daemon.board import Board
+from monitor.errors import MonitorError
+from monitor.logs import log, log_failure
+from monitor.store.locks import Busy
+
+# Seconds. A cycle that takes longer than PATIENCE is waiting on its source: it gives up its place.
+PATIENCE = 5
+MOST_AT_ONCE = 32
+WHEN_BUSY = 15
+RETRIES = (10, 60, 300, 1800, 7200, 21600)
+
+
+@dataclass
+class _Turn:
+    at: float  # on the monotonic clock
+    forced: bool  # to be run even if the store shows the scheduled one done
+    setbacks: int = 0
+
+
+class Cycles:
+    def __init__(self, board: Board, stopping: Event, on_end: Callable[[], None]) -> None:
+        self._board, self._stopping, self._on_end = board, stopping, on_end
+        self._lock = Lock()
+        self._turns: dict[str, _Turn] = {}
+        self._running: dict[str, tuple[float, Thread]] = {}
+
+    def request(self, name: str, *, forced: bool = False) -> None:
+        with self._lock:
+            self._add(name, _Turn(time.monotonic(), forced))
+
+    def start_due(self, config: Config) -> None:
+        now = time.monotonic()
+        with self._lock:
+            self._turns = {name: t for name, t in self._turns.items() if name in config.models}
+            young = sum(now - started < PATIENCE for started, _ in self._running.values())
+            places = min(config.workers - young, MOST_AT_ONCE - len(self._running))
+            due = [n for n, t in self._turns.items() if t.at <= now and n not in self._running]
+            for name in sorted(due, key=lambda name: self._turns[name].at)[: max(places, 0)]:
+                arguments = (jobs.lean(config), config.models[name], self._turns.pop(name))
+                thread = Thread(target=self._take, args=arguments, name=f"cycle {name}")
+                self._running[name] = (now, thread)
+                thread.start()
+            self._board.running = len(self._running)
+
+    def join(self) -> None:
+        with self._lock:
+            threads = [thread for _, thread in self._running.values()]
+        for thread in threads:
+            thread.join()
+
+    def _add(self, name: str, turn: _Turn) -> None:
+        other = self._turns.get(name, turn)
+        self._turns[name] = _Turn(
+            min(turn.at, other.at), turn.forced or other.forced, max(turn.setbacks, other.setbacks)
+        )
+
+    def _take(self, config: Config, model: Model, turn: _Turn) -> None:
+        again = None
+        try:
+            again = self._run(config, model, turn)
+        finally:
+            with self._lock:
+                del self._running[model.name]
+                if again:
+                    self._add(model.name, again)
+            self._on_end()
+
+    def _run(self, config: Config, model: Model, turn: _Turn) -> _Turn | None:
+        """The next try, if one is needed."""
+        started = time.monotonic()
+        try:
+            ran = self._in_worker(config, model, turn.forced)
+        except workers.Stopped:
+            log("cycle_cancelled", model=model.name)
+        except Busy:
+            log("cycle_busy", model=model.name, retry_seconds=WHEN_BUSY)
+            return _Turn(time.monotonic() + WHEN_BUSY, turn.forced, turn.setbacks)
+        except Exception as error:
+            wait = RETRIES[min(turn.setbacks, len(RETRIES) - 1)]
+            self._board.note_cycle(model.name, time.monotonic() - started, error)
+            log_failure("cycle_failed", error, model=model.name, retry_seconds=wait)
+            return _Turn(time.monotonic() + wait, True, turn.setbacks + 1)
+        else:
+            seconds = round(time.monotonic() - started, 3)
+            if ran:
+                self._board.note_cycle(model.name, seconds)
+            log("cycle_done" if ran else "cycle_not_due", model=model.name, seconds=seconds)
+        return None
+
+    def _in_worker(self, config: Config, model: Model, forced: bool) -> bool:
+        job = partial(jobs.cycle, config, model, forced)
+        try:
+            return workers.call(job, config.cycle_timeout, self._stopping)
+        except workers.TimedOut as error:
+            raise MonitorError(f"{error} Check the source, or raise `cycle_timeout`.") from None

@@ -1,0 +1,40 @@
+"""What worker processes do. The daemon itself never loads the libraries that they need."""
+
+from datetime import UTC, datetime
+from threading import Event
+
+from monitor import logs
+from monitor.config.load import Config
+from monitor.config.model import Model
+from monitor.daemon.timetable import is_due
+from monitor.store import Store
+
+
+def _opened(config: Config) -> Store:
+    logs.configure(config.log_format)
+    # A store that has vanished is trouble to show, not a reason to begin again and mail everyone.
+    return Store.open(config.store.get_secret_value(), create=False)
+
+
+def cycle(config: Config, model: Model, forced: bool, cancelled: Event) -> bool:
+    """False if another process had already run it."""
+    from monitor.pipeline.cycle import run_cycle
+
+    with _opened(config) as store:
+        (health,), now = store.health([model.name]), datetime.now(UTC)
+        if not (forced or health.error or is_due(model, health.last_success, now)):
+            return False
+        run_cycle(model, store, now, email=config.email, cancelled=cancelled)
+        return True
+
+
+def report(config: Config, model: Model, number: int | None, _: Event) -> str | None:
+    from monitor.pipeline.reports import stored_report
+
+    with _opened(config) as store:
+        return stored_report(store, model, number)
+
+
+def lean(config: Config) -> Config:
+    """Without the models, which would be copied to every worker."""
+    return config.model_copy(update={"models": {}})

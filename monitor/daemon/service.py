@@ -1,0 +1,162 @@
+"""The daemon's life: start, reload and stop."""
+
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+
+from monitor import logs
+from monitor.config.load import Config, load_config
+from monitor.daemon import workers
+from monitor.daemon.board import Board
+from monitor.daemon.cycles import Cycles
+from monitor.daemon.postman import Postman
+from monitor.daemon.site import Site
+from monitor.daemon.timetable import Timetable
+from monitor.errors import ConfigError
+from monitor.logs import log, log_failure
+from monitor.store import Store
+from monitor.web.server import Server
+
+# Seconds.
+TICK = 1
+REFRESH_EVERY = 5
+MAIL_EVERY = 15
+CHORE_REST = 0.25
+LAST_MAIL = 20
+
+
+def serve(config_path: Path, on_listening: Callable[[str], None] | None = None) -> None:
+    """Blocks until SIGTERM or SIGINT. Call it from the main thread, under a `__main__` guard."""
+    inbox: SimpleQueue[int | None] = SimpleQueue()
+    with _signals_to(inbox):
+        config = load_config(config_path)
+        logs.configure(config.log_format)
+        workers.prepare()
+        # A scrape takes the interpreter's lock several times, each after a wait this long.
+        sys.setswitchinterval(0.001)
+        with Store.open(config.store.get_secret_value()) as store:
+            _Daemon(config_path, Board(store, config), inbox).run(on_listening)
+        log("stopped")
+
+
+@contextmanager
+def _signals_to(inbox: SimpleQueue[int | None]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            before = signal.signal(number, lambda received, _: inbox.put(received))
+            stack.callback(signal.signal, number, before)
+        yield
+
+
+class _Chore(Thread):
+    """Work that is repeated at an interval, or sooner when it is woken."""
+
+    def __init__(self, work: Callable[[], None], every: float, stopping: Event) -> None:
+        super().__init__(name=work.__qualname__, daemon=True)
+        self._work, self._every, self._stopping = work, every, stopping
+        self.woken = Event()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self.woken.clear()
+            try:
+                self._work()
+            except Exception as error:
+                log_failure("bug", error)
+            self._stopping.wait(CHORE_REST)
+            self.woken.wait(self._every)
+
+
+class _Daemon:
+    def __init__(self, path: Path, board: Board, inbox: SimpleQueue[int | None]) -> None:
+        self.path, self.board, self.inbox = path, board, inbox
+        self.stopping = Event()
+        self.site = Site(board, self.stopping)
+        self.server = Server(self.site, board.config.listen, board.config.tls)
+        self.cycles = Cycles(board, self.stopping, self._wake)
+        self.postman = Postman(board, self.stopping)
+        self.watcher = _Chore(board.refresh, REFRESH_EVERY, self.stopping)
+        self.mailer = _Chore(self._send_mail, MAIL_EVERY, self.stopping)
+
+    def run(self, on_listening: Callable[[str], None] | None) -> None:
+        self.board.refresh()
+        with self.server, ExitStack() as stack:
+            log("listening", url=self.server.url, models=len(self.board.config.models))
+            if on_listening:
+                on_listening(self.server.url)
+            self.watcher.start()
+            self.mailer.start()
+            stack.callback(self._finish)
+            self.timetable = Timetable(self._fire)
+            stack.callback(self.timetable.stop)
+            self._follow(before=None)
+            while self._step():
+                pass
+            log("stopping")
+
+    def _step(self) -> bool:
+        self.site.heartbeat = time.monotonic()
+        if self.timetable.clock_has_jumped():
+            log("clock_changed", logging.WARNING)
+            self._follow(before=self.board.config)
+        self.cycles.start_due(self.board.config)
+        received = None
+        with suppress(Empty):
+            received = self.inbox.get(timeout=TICK)
+        if received == signal.SIGHUP:
+            self._reload()
+        return received not in (signal.SIGINT, signal.SIGTERM)
+
+    def _reload(self) -> None:
+        before = self.board.config
+        try:
+            config = load_config(self.path)
+            for key in ("store", "listen"):
+                if getattr(config, key) != getattr(before, key):
+                    raise ConfigError(f"{key}: a reload cannot change this. Restart the daemon.")
+            if bool(config.tls) != bool(before.tls):
+                raise ConfigError("tls: a reload cannot turn this on or off. Restart the daemon.")
+            self.server.use(config.tls)
+        except Exception as error:
+            self.board.reload_succeeded = False
+            log_failure("reload_refused", error)
+            return
+        self.board.config, self.board.reload_succeeded = config, True
+        logs.configure(config.log_format)
+        self._follow(before)
+        self._wake()
+        log("reloaded", models=len(config.models))
+
+    def _follow(self, before: Config | None) -> None:
+        """Schedules every model. Those that are new or changed run at once, others if overdue."""
+        models = self.board.config.models
+        self.timetable.follow(models.values())
+        for name, model in models.items():
+            self.cycles.request(name, forced=before is None or before.models.get(name) != model)
+
+    def _fire(self, name: str) -> None:
+        self.cycles.request(name)
+        self.inbox.put(None)
+
+    def _wake(self) -> None:
+        self.watcher.woken.set()
+        self.mailer.woken.set()
+        self.inbox.put(None)
+
+    def _send_mail(self) -> None:
+        self.postman.round()
+        self.watcher.woken.set()
+
+    def _finish(self) -> None:
+        self.stopping.set()
+        self._wake()
+        self.cycles.join()
+        # A message that is on its way gets to be recorded, or it would be sent again.
+        self.mailer.join(LAST_MAIL)
+        self.watcher.join(TICK)

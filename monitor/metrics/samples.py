@@ -1,0 +1,147 @@
+"""One model's stored state as samples. A summary has already passed the disclosure rule."""
+
+from collections.abc import Iterator, Mapping
+from datetime import date, datetime, tzinfo
+from typing import NamedTuple
+
+from monitor.disclosure import ShownCutoff, ShownFit
+from monitor.evaluate.signal import Kind
+from monitor.stats.threshold import Estimate, Threshold
+from monitor.summary import Health, Summary
+from monitor.windows import midnight
+
+MOST_LEVELS = 100
+KINDS = ("majority_vote", "treatment_rate")
+
+
+class Sample(NamedTuple):
+    name: str
+    value: float | None
+    labels: Mapping[str, str] = {}
+
+
+Samples = Iterator[Sample]
+
+
+def of_model(health: Health, zone: tzinfo, cycle_due: datetime) -> Samples:
+    samples = [*_state(health, zone, cycle_due), *_alerts(health)]
+    if summary := health.summary:
+        samples += [*_headline(summary, zone), *_changes(summary), *_subgroups(summary, health)]
+        if summary.at_operating_point:
+            samples += _at_cutoff(summary.at_operating_point, "operating_point")
+        for label, at in {f"{at.cutoff:.12g}": at for at in summary.at_guidelines}.items():
+            samples += _at_cutoff(at, label)
+    for name, value, labels in samples:
+        yield Sample(name, value, {"model": health.model, **labels})
+
+
+def _state(health: Health, zone: tzinfo, cycle_due: datetime) -> Samples:
+    if health.last_success or health.error:
+        yield Sample("last_cycle_successful", health.error is None)
+    yield Sample("cycle_failures_total", health.failures)
+    yield Sample("mail_waiting", health.mail_waiting)
+    yield Sample("mail_failed", health.mail_failed)
+    yield _time("last_success", health.last_success, zone)
+    yield _time("last_failure", health.last_failure, zone)
+    yield _time("cycle_due", cycle_due, zone)
+    yield _time("data_horizon", health.horizon, zone)
+    yield _time("silenced_until", health.silenced_until, zone)
+    yield _time("mail_waiting_since", health.mail_waiting_since, zone)
+
+
+def _alerts(health: Health) -> Samples:
+    if health.summary is None and not health.alerts:
+        return
+    for kind in Kind:
+        standing = [alert for alert in health.alerts if alert.kind is kind]
+        yield Sample("alert", bool(standing), {"kind": kind})
+        if standing:
+            acknowledged = all(alert.acknowledged_at for alert in standing)
+            yield Sample("alert_acknowledged", acknowledged, {"kind": kind})
+
+
+def _headline(summary: Summary, zone: tzinfo) -> Samples:
+    yield Sample("model_info", 1, {"scale": summary.scale, "form": summary.form})
+    yield Sample("form_provisional", summary.form_is_provisional)
+    yield Sample("operating_point", summary.operating_point)
+    yield Sample("closed_windows", summary.closed_windows)
+    yield _time("closed_through", summary.closed_through, zone)
+    if fit := summary.fit:
+        yield from _thresholds("learned_threshold", fit)
+        yield from _statuses("learned_threshold", fit)
+        yield Sample("decisions", fit.n)
+        yield Sample("treated", fit.treated)
+        yield Sample("treated_ratio", fit.treated_share)
+        yield Sample("brier_score", fit.brier)
+    if baseline := summary.baseline_fit:
+        yield from _thresholds("baseline_threshold", baseline)
+        yield Sample("baseline_treated_ratio", baseline.treated_share)
+    for reason, rows in summary.rejected.items():
+        yield Sample("rejected_rows", rows, {"reason": reason})
+    for measure, value in summary.performance.items():
+        yield Sample("outcome_performance", value, {"measure": measure})
+    for kind, reason in summary.cannot_judge.items():
+        yield Sample("cannot_judge", 1, {"kind": kind, "reason": reason})
+
+
+def _changes(summary: Summary) -> Samples:
+    for against, contrast in summary.contrasts.items():
+        for kind, change in zip(KINDS, (contrast.majority, contrast.rate), strict=True):
+            yield from _interval("threshold_change", change, kind=kind, against=against)
+        change = _as_share(contrast.practice_per_1000)
+        yield from _interval("practice_change_ratio", change, against=against)
+
+
+def _at_cutoff(at: ShownCutoff, cutoff: str) -> Samples:
+    for kind, gap in zip(KINDS, (at.majority_gap, at.rate_gap), strict=True):
+        yield from _interval("threshold_gap", gap, kind=kind, cutoff=cutoff)
+    yield from _interval("treatment_chance_ratio", at.chance, cutoff=cutoff)
+    yield Sample("flagged_ratio", at.flagged_share, {"cutoff": cutoff})
+    yield Sample("flagged_untreated_ratio", at.flagged_untreated_share, {"cutoff": cutoff})
+    yield Sample("unflagged_treated_ratio", at.unflagged_treated_share, {"cutoff": cutoff})
+
+
+def _subgroups(summary: Summary, health: Health) -> Samples:
+    alarmed = {alert.level for alert in health.alerts if alert.kind is Kind.SUBGROUP_DRIFT}
+    exported = sorted(
+        summary.levels, key=lambda s: ((s.group, s.level) not in alarmed, -(s.fit.n or 0))
+    )[:MOST_LEVELS]
+    yield Sample("subgroup_levels_omitted", len(summary.levels) - len(exported))
+    for shown in exported:
+        labels = {"group": shown.group, "level": shown.level}
+        yield Sample("subgroup_alert", (shown.group, shown.level) in alarmed, labels)
+        yield Sample("subgroup_decisions", shown.fit.n, labels)
+        yield Sample("subgroup_treated_ratio", shown.fit.treated_share, labels)
+        yield from _thresholds("subgroup_threshold", shown.fit, **labels)
+        yield from _statuses("subgroup_threshold", shown.fit, **labels)
+        difference = _as_share(shown.difference_per_1000)
+        yield from _interval("subgroup_difference_ratio", difference, **labels)
+
+
+def _thresholds(name: str, fit: ShownFit, **labels: str) -> Samples:
+    for kind, threshold in zip(KINDS, (fit.majority, fit.rate), strict=True):
+        yield from _interval(name, threshold, kind=kind, **labels)
+
+
+def _statuses(name: str, fit: ShownFit, **labels: str) -> Samples:
+    for kind, threshold in zip(KINDS, (fit.majority, fit.rate), strict=True):
+        yield Sample(f"{name}_status", 1, {"kind": kind, "status": threshold.status, **labels})
+
+
+def _interval(name: str, estimate: Estimate | Threshold | None, **labels: str) -> Samples:
+    if estimate:
+        yield Sample(name, estimate.value, labels)
+        yield Sample(f"{name}_low", estimate.low, labels)
+        yield Sample(f"{name}_high", estimate.high, labels)
+
+
+def _as_share(per_1000: Estimate | None) -> Estimate | None:
+    if per_1000 is None:
+        return None
+    ends = (None if end is None else round(end / 1000, 12) for end in (per_1000.low, per_1000.high))
+    return Estimate(round(per_1000.value / 1000, 12), *ends)
+
+
+def _time(name: str, when: date | None, zone: tzinfo) -> Sample:
+    moment = when if isinstance(when, datetime | None) else midnight(when, zone)
+    return Sample(f"{name}_timestamp_seconds", moment.timestamp() if moment else None)

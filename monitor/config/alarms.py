@@ -1,15 +1,28 @@
 """What raises an alert, and how often a standing one is repeated."""
 
 from datetime import timedelta
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from monitor.config.values import Duration, Score, Section, Share
+from monitor.config.values import AnyCase, Duration, Score, Section, Share
+
+# The chance of any false alarm in three years.
+Budget = Annotated[Share, Field(ge=1e-6, le=0.5)]
+LogOdds = Annotated[float, Field(ge=0, le=2)]
 
 
 class Alarms(Section):
-    false_alarm_budget: Share = 0.05
-    smallest_change: float = Field(0.15, ge=0, le=2)  # log-odds
+    false_alarm_budget: Budget = 0.05  # drift and its early look
+    subgroup_budget: Budget = 0.05  # all of a model's levels together
+    calibration_budget: Budget = 0.05
+    score_shift_budget: Budget = 0.05
+    smallest_change: LogOdds = 0.15
+    smallest_score_shift: LogOdds = 0.3
     early_look: Duration = timedelta(days=14)  # 0 turns it off
-    tolerance: Score | None = None
+    tolerance: Annotated[Score, Field(ge=0)] | None = None
+    tolerance_on: AnyCase[Literal["majority_vote", "treatment_rate"]] = "majority_vote"
+    stalled_after: Duration | None = None  # else a window and a half, and at least a week
+    volume_floor: Share = 0.4  # of the usual volume
+    rejected_limit: Share = 0.5  # of a window's rows
     remind_every: Duration = timedelta(days=30)

@@ -55,17 +55,25 @@ def compare_at_equal_risk(
     strata = Strata.of(pooled, cutoffs)
     tables = strata.table(reference), strata.table(other)
     first, second = tables[0].pooled(), tables[1].pooled()
-    excess = Excess.of(first, second)
-    if second.n.sum() < FEWEST_ON_A_SIDE or excess.variance.sum() < LEAST_INFORMATION:
+    information = Excess.of(first, second).variance.sum()
+    if second.n.sum() < FEWEST_ON_A_SIDE or information < LEAST_INFORMATION:
         return None
 
-    weights = _weights(first, second, tilt(strata.position, excess.variance))
+    weights = _weights(first, second, strata.position)
     spreads = _between_windows(tables, weights, same_windows)
     if panels[0] is not None and panels[1] is not None:
         sides = zip((pooled, pool(other)), (panels[0], panels[1]), weights, strict=True)
         cells = [_by_clinician(*side, strata, scale, cutoffs) for side in sides]
         spreads.append(_spread(cells))
     return _estimates(first, second, strata.position, spreads, confidence)
+
+
+def compare_tables(reference: Table, other: Table, position: Floats) -> Comparison:
+    """The same for any event, in two periods counted by window and stratum that overlap in risk."""
+    first, second = reference.pooled(), other.pooled()
+    weights = _weights(first, second, position)
+    spreads = _between_windows((reference, other), weights, same_windows=False)
+    return _estimates(first, second, position, spreads, confidence=0.95)
 
 
 def _estimates(
@@ -103,8 +111,9 @@ def _estimates(
     )
 
 
-def _weights(reference: Table, other: Table, lean: Floats) -> tuple[Floats, Floats]:
+def _weights(reference: Table, other: Table, position: Floats) -> tuple[Floats, Floats]:
     """For each side, by stratum: what one more treated patient adds to each statistic."""
+    lean = tilt(position, Excess.of(reference, other).variance)
     part = ratio(other.n, reference.n + other.n)
     each = (reference.n > 0) / other.n.sum()
     return (

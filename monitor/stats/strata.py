@@ -96,24 +96,51 @@ class Excess(NamedTuple):
 
     events: Floats
     variance: Floats
-    skew: Floats  # the third cumulant
+    third: Floats  # cumulants, for the tails of small counts
+    fourth: Floats
 
     @classmethod
     def of(cls, reference: Table, other: Table) -> "Excess":
         both = reference + other
         rate, part = both.rate, ratio(other.n, both.n)
         variance = reference.n * part * both.variance
-        skew = variance * (1 - 2 * rate) * (1 - 2 * part)
-        return cls(other.events - other.n * rate, variance, skew)
+        return cls(
+            other.events - other.n * rate,
+            variance,
+            variance * (1 - 2 * rate) * (1 - 2 * part),
+            variance * (1 - 6 * rate * (1 - rate)) * (1 - 3 * part * (1 - part)),
+        )
+
+    def times(self, weights: Floats) -> "Excess":
+        square = weights * weights
+        powers = weights, square, square * weights, square * square
+        return Excess(*(cumulant * power for cumulant, power in zip(self, powers, strict=True)))
+
+    def along(self, weights: Floats) -> "Excess":
+        """A weighted sum over the strata."""
+        return Excess(*(cumulant.sum(axis=-1) for cumulant in self.times(weights)))
 
     def beyond(self, rest: "Excess") -> "Excess":
         """What is left once a change shared with the rest is taken out of each stratum."""
-        own = ratio(rest.variance, self.variance + rest.variance)
-        return Excess(
-            own * self.events - (1 - own) * rest.events * (own > 0),
-            own * self.variance,
-            own**3 * self.skew - (1 - own) ** 3 * rest.skew * (own > 0),
-        )
+        total = self.variance + rest.variance
+        parts = self.times(ratio(rest.variance, total)), rest.times(-ratio(self.variance, total))
+        return Excess(*(own + others for own, others in zip(*parts, strict=True)))
+
+    def tail_variance(self) -> Floats:
+        """The variance of a normal curve whose tail is as heavy as ours at the excess seen.
+
+        Rare events have long tails. They are read off the difference of two Poisson counts with
+        our four cumulants, whose likelihood ratio has a closed form.
+        """
+        variance = np.maximum(self.variance, 1e-12)
+        jump = np.sqrt(np.maximum(self.fourth / variance, 0.01))
+        jump = np.maximum(jump, np.abs(self.third) / variance * 1.001)
+        up, down = ((variance / jump**2 + sign * self.third / jump**3) / 2 for sign in (1, -1))
+        count = self.events / jump + up - down
+        root = np.sqrt(count**2 + 4 * up * down)
+        pull = np.arcsinh(count / np.sqrt(4 * up * down)) + np.log(down / up) / 2
+        deviance = 2 * (pull * count - root + up + down)
+        return np.maximum(self.variance, ratio(self.events**2, deviance * (deviance > 1e-3)))
 
 
 def tilt(position: Floats, variance: Floats) -> Floats:

@@ -1,0 +1,52 @@
+"""Whether the scores themselves have moved: a change in patients or in the model, not in care."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.counts import Period
+from monitor.evaluate.signal import Kind, Signal
+from monitor.evaluate.watch import FEWEST_IN_EACH_ARM, Watch
+from monitor.stats.sequential import Direction
+from monitor.stats.strata import Table, common_shift
+from monitor.stats.tally import Tally
+
+# The test follows the share of patients above each of these quantiles of the baseline.
+QUANTILES = np.array([0.1, 0.5, 0.9])
+
+
+def score_shift(watch: Watch) -> Signal | str | None:
+    """Text says why it cannot be judged."""
+    if watch.baseline.tally().total < 2 * FEWEST_IN_EACH_ARM:
+        return "baseline_thin"
+    (n,) = watch.strata.count(watch.tallies(), "n")
+    up_to, total = np.cumsum(n, axis=1), n.sum(axis=1, keepdims=True)
+    usual = up_to[: len(watch.baseline.windows)].sum(axis=0) / watch.baseline.tally().total
+    cuts = np.abs(usual - QUANTILES[:, None]).argmin(axis=1)
+    series = watch.series(Table(np.tile(total, len(cuts)), total - up_to[:, cuts]))
+    directions = [Direction("above", weights, 1 / len(cuts)) for weights in np.eye(len(cuts))]
+    alarms = watch.model.alarms
+    rule = replace(watch.rule(alarms.score_shift_budget), smallest=alarms.smallest_score_shift)
+    if not (alarm := watch.follow(series, directions, rule).standing):
+        return None
+
+    numbers = watch.since(alarm)
+    before = series.table[series.baseline].pooled()
+    after = series.table[series.later][numbers].pooled()
+    low, middle, high = (common_shift(before[[i]], after[[i]])[0] for i in range(len(cuts)))
+    if low * high < 0 and abs(middle) < min(abs(low), abs(high)):
+        direction = "wider" if high > 0 else "narrower"
+    else:
+        direction = "higher" if alarm.sign > 0 else "lower"
+    span = Period([watch.later[number] for number in numbers])
+    facts: dict[str, float | str] = {
+        "since": span.span.start.isoformat(),
+        "direction": direction,
+        "baseline_median": _median(watch.baseline.tally()),
+        "median": _median(span.tally()),
+    }
+    return Signal(Kind.SCORE_SHIFT, watch.later[alarm.raised].window.end, facts=facts)
+
+
+def _median(tally: Tally) -> float:
+    return float(f"{tally.score[np.searchsorted(np.cumsum(tally.n), tally.total / 2)]:.2g}")

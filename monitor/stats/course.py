@@ -1,0 +1,101 @@
+"""The course of an alarm: when it is raised, when its change began, and when it is over."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from monitor.stats.sequential import Looks, Rule
+from monitor.stats.strata import ratio
+
+RETURN_YEARS = 2 / 12  # practice must be back for this long, and for two windows
+RETURN_ERRORS = 3.0
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """Windows go by their number among the later ones."""
+
+    raised: int
+    start: int
+    direction: int
+    sign: float
+
+
+class Course:
+    """Where the alarm stands at each later window, using nothing after it.
+
+    `withdrawn` has a mark for each window that was tested before it was found to be faulty.
+    What a run of windows with one mark did to the alarm is undone after the last of them.
+    """
+
+    def __init__(self, looks: Looks, rule: Rule, withdrawn: Sequence[Hashable]) -> None:
+        self._looks, self._rule = looks, rule
+        precision = looks.precision[:, 0]
+        both = np.stack([looks.size[:, 0] * precision, precision])
+        self._running = np.cumsum(np.pad(both, [(0, 0), (1, 0), (0, 0)]), axis=1)
+        self._any_fires = looks.fires.any(axis=(1, 2))
+        self._shortest_return = max(2, round(rule.per_year * RETURN_YEARS))
+        self.at_close: list[Alarm | None] = []
+        self.afterwards: list[Alarm | None] = []
+        alarm = kept = None
+        first = 0  # no span reaches back before this window
+        for now, mark in enumerate(withdrawn):
+            alarm, first = self._step(alarm, first, now)
+            self.at_close.append(alarm)
+            if mark is None:
+                kept = alarm
+            elif now + 1 == len(withdrawn) or withdrawn[now + 1] != mark:
+                alarm, first = kept, now + 1
+            self.afterwards.append(alarm)
+        self.standing = alarm and self._reconsidered(alarm, min(first, alarm.start))
+
+    def _step(self, alarm: Alarm | None, first: int, now: int) -> tuple[Alarm | None, int]:
+        if alarm is None:
+            return self._raise(first, now, raised=now), first
+        if (back_since := self._back_since(alarm, now)) is None:
+            return alarm, first
+        # One change that gives way to another is still one alarm.
+        return self._raise(back_since, now, alarm.raised), back_since
+
+    def _raise(self, first: int, now: int, raised: int) -> Alarm | None:
+        if not self._any_fires[now]:
+            return None
+        looks = self._looks
+        starts = np.maximum(now + 1 - looks.spans, 0)
+        strength = looks.size[now] ** 2 * looks.precision[now] * looks.fires[now]
+        strength[starts < first] = 0
+        if not strength.any():
+            return None
+        span, direction = np.unravel_index(strength.argmax(), strength.shape)
+        sign = float(np.sign(looks.size[now, span, direction]))
+        return Alarm(raised, int(starts[span]), int(direction), sign)
+
+    def _back_since(self, alarm: Alarm, now: int) -> int | None:
+        """The start of the shortest recent span that shows the change to be gone, if one does."""
+        looks, along = self._looks, alarm.direction
+        since_raised = now - max(alarm.raised, alarm.start)
+        if since_raised < self._shortest_return:
+            return None
+        starts = np.maximum(now + 1 - looks.spans, alarm.start)
+        running = self._running[:, :, along]
+        weighted, precision = running[:, starts] - running[:, [alarm.start]]
+        earlier = alarm.sign * ratio(weighted, precision)
+        recent, known = alarm.sign * looks.size[now, :, along], looks.precision[now, :, along]
+        fall = (earlier - recent) * np.sqrt(ratio(precision * known, precision + known))
+        small = recent < np.maximum(earlier / 3, self._rule.smallest / 2)
+        back = small & (fall > RETURN_ERRORS)
+        # Thin data may never prove a return; a whole year that shows nothing will do.
+        back[-1] |= small[-1] and recent[-1] ** 2 * known[-1] < 1
+        back &= looks.spans >= min(self._shortest_return, looks.spans[-1])
+        back &= looks.spans <= since_raised
+        return int(starts[back.argmax()]) if back.any() else None
+
+    def _reconsidered(self, alarm: Alarm, first: int) -> Alarm:
+        """With the start and direction that best fit all the windows seen since."""
+        starts = np.arange(first, max(alarm.raised, alarm.start) + 1)
+        weighted, precision = self._running[:, [-1]] - self._running[:, starts]
+        strength = ratio(weighted**2, precision)
+        start, direction = np.unravel_index(strength.argmax(), strength.shape)
+        sign = float(np.sign(weighted[start, direction]))
+        return replace(alarm, start=int(starts[start]), direction=int(direction), sign=sign)

@@ -1,0 +1,88 @@
+"""Learn the risk at which clinicians really treat. This is the API for notebooks and scripts."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from monitor.errors import MonitorError
+
+# The heavy imports wait for a call, so that the command starts at once.
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from monitor.pipeline.results import Results
+
+__all__ = ["MonitorError", "analyze", "history"]
+__version__ = "0.1.0"
+
+
+def analyze(
+    data: "pd.DataFrame | str | PathLike[str]",
+    score: str | None = None,
+    treated: str | None = None,
+    *,
+    time: str | None = None,
+    split: date | str | None = None,
+    groups: Sequence[str | Mapping[str, Any]] | str = (),
+    scale: str = "probability",
+    operating_point: float | str | None = None,
+    guidelines: Sequence[float | str] = (),
+    treated_at: str | None = None,
+    outcome: str | None = None,
+    outcome_time: str | None = None,
+    clinician: str | None = None,
+    patient: str | None = None,
+    **settings: Any,
+) -> "Results":
+    """Learn the thresholds in a DataFrame or file, given the names of its columns.
+
+    Further keywords are those of a model in the config, like `follow_up="180d"`.
+    """
+    import pandas as pd
+
+    from monitor.pipeline.analysis import analyse, study_of
+
+    columns = {
+        "score": score,
+        "treated": treated,
+        "treated_at": treated_at,
+        "time": time,
+        "outcome": outcome,
+        "outcome_time": outcome_time,
+        "clinician": clinician,
+        "patient": patient,
+    }
+    if isinstance(data, pd.DataFrame):
+        frame, file = data, None
+    elif isinstance(data, str | PathLike):
+        frame, file = None, Path(data)
+    else:
+        raise MonitorError(f"Give a pandas DataFrame or a path, not a {type(data).__name__}.")
+    given = {
+        "columns": columns,
+        "split": split,
+        "groups": [groups] if isinstance(groups, str) else groups,
+        "scale": scale,
+        "operating_point": operating_point,
+        "guidelines": guidelines,
+    }
+    return analyse(study_of(file, given | settings), frame, datetime.now(UTC))
+
+
+def history(
+    config: str | PathLike[str],
+    model: str | None = None,
+    *,
+    split: date | None = None,
+    result: int | None = None,
+) -> "Results":
+    """A monitored model's closed windows, from its store; with `result`, as they stood then."""
+    from monitor.config.load import load_config
+    from monitor.pipeline.lookback import stored_results
+    from monitor.store import Store
+
+    settings = load_config(Path(config))
+    with Store.open(settings.store.get_secret_value(), create=False) as store:
+        return stored_results(store, settings.only(model), result, split)

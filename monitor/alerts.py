@@ -18,6 +18,7 @@ class Alert:
     notified_at: datetime | None = None
     acknowledged_at: datetime | None = None
     resolved_at: datetime | None = None
+    settled: bool = False  # resolved, with nothing left to tell
     id: int | None = None  # given by the store
 
 
@@ -56,7 +57,7 @@ def advance(
     alerts = [
         alert
         if alert.resolved_at or (alert.kind, alert.level) in signals
-        else replace(alert, resolved_at=now)
+        else replace(alert, resolved_at=now, settled=alert.notified_at is None)
         for alert in unsettled
     ]
     alerts += [Alert(*key, s.raised, now) for key, s in signals.items() if key not in is_open]
@@ -70,7 +71,7 @@ def advance(
     notices = []
     for index, alert in enumerate(alerts):
         if event := _due(alert, now, remind_every, confirmed):
-            alerts[index] = replace(alert, notified_at=now)
+            alerts[index] = replace(alert, notified_at=now, settled=bool(alert.resolved_at))
             if not (event is Event.WITHDRAWN and confirmed):
                 signal = None if alert.resolved_at else signals[alert.kind, alert.level]
                 notices.append(Notice(event, alerts[index], signal))
@@ -81,7 +82,7 @@ def advance(
 def _due(alert: Alert, now: datetime, remind_every: timedelta, confirmed: bool) -> Event | None:
     if alert.resolved_at:
         # Nobody needs to hear the end of what they never heard begin.
-        if alert.notified_at is None:
+        if alert.settled:
             return None
         return Event.WITHDRAWN if alert.kind is Kind.EARLY_DRIFT else Event.RESOLVED
     if alert.notified_at is None:

@@ -24,6 +24,9 @@ class Window:
     def holds(self, other: "Window") -> bool:
         return self.start <= other.start and other.end <= self.end
 
+    def overlaps(self, other: "Window") -> bool:
+        return self.start < other.end and other.start < self.end
+
     def has_matured(self, follow_up: timedelta, complete_before: datetime) -> bool:
         """Whether everyone in the window has had the full follow-up."""
         # Counting a younger window would read "not treated yet" as "not treated".

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ from monitor.errors import ConfigError
 
 S = TypeVar("S", bound=Section)
 
-LARGEST_FILE = 5_000_000
+LARGEST_FILE = 1_000_000
 MOST_VALUES = 500_000
 
 
@@ -93,6 +93,21 @@ def validated(section: type[S], given: Mapping[str, Any], folder: Path | None = 
         raise ConfigError("\n".join(_worded(fault) for fault in error.errors())) from None
 
 
+def with_settings(given: Mapping[str, Any], assignments: Sequence[str]) -> dict[str, Any]:
+    """Apply `dotted.key=value` assignments. A value in brackets or braces is read as YAML."""
+    settings = dict(given)
+    for assignment in assignments:
+        path, equals, value = assignment.partition("=")
+        *sections, key = path.strip().split(".")
+        node = settings
+        for section in sections:
+            node = node.setdefault(section, {}) if isinstance(node, dict) else node
+        if not equals or not isinstance(node, dict):
+            raise ConfigError(f'"{assignment}" is not a setting. Write it like min_cell_size=20.')
+        node[key] = _parsed(value, path) if value.startswith(("[", "{")) else value
+    return settings
+
+
 def _worded(fault: ErrorDetails) -> str:
     place = ".".join(str(part) for part in fault["loc"])
     if fault["type"] == "missing":
@@ -106,19 +121,24 @@ def _worded(fault: ErrorDetails) -> str:
 
 
 def _read(path: Path) -> object:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _TextConstructor
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
-            raise ConfigError(f"{path} is over the limit of 5 MB. Is it the config file?")
-        return yaml.load(content)
     except OSError as error:
         raise ConfigError(
             f"Cannot read {path}: {error.strerror}. Name the config file with -c, "
             "or write one with `threshold-monitor init`."
         ) from None
+    if len(content) > LARGEST_FILE:
+        raise ConfigError(f"{path} is over the limit of 1 MB. Is it the config file?")
+    return _parsed(content, path)
+
+
+def _parsed(content: bytes | str, path: Path | str) -> object:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _TextConstructor
+    try:
+        return yaml.load(content)
     except MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a password.
         place = f"{path}, line {error.problem_mark.line + 1}"

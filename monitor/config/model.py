@@ -6,7 +6,15 @@ from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from monitor.config.alarms import Alarms
 from monitor.config.cohort import EquationInputs
@@ -87,7 +95,18 @@ class Study(Section):
     @model_validator(mode="after")
     def _columns_suffice(self) -> Self:
         columns = self.columns
+        people = {name.casefold() for name in (columns.clinician, columns.patient) if name}
+        named = [name for group in self.groups for name in (group.column, *group.combine) if name]
+        if clash := [name for name in [*named, *self.characteristics] if name.casefold() in people]:
+            raise ValueError(
+                f'"{clash[0]}" identifies people, and its levels would be published. '
+                "Drop it from `groups` and `characteristics`."
+            )
+        if (self.is_cohort or self.pce) and self.scale is Scale.POINTS:
+            raise ValueError("The Pooled Cohort Equations give a risk. Drop `scale: points`.")
         if self.is_cohort:
+            if self.pce or "columns" in self.model_fields_set:
+                raise ValueError("A cohort supplies its own columns. Drop `columns` and `pce`.")
             return self
         if (columns.score is None) == (self.pce is None):
             raise ValueError("Give `columns.score`, or `pce` to compute the score; one of them.")
@@ -154,6 +173,20 @@ class Model(Study):
     recount: int = Field(2, ge=0, le=1000)  # closed windows that each cycle counts again
     owners: Several[Address] = ()
     schedule: Annotated[str, AfterValidator(_cron)] = "0 6 * * *"
+    _typed: dict[str, Any] = PrivateAttr()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_typed(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        model = handler(given)
+        if isinstance(given, dict):
+            model._typed = given
+        return model
+
+    @property
+    def as_typed(self) -> dict[str, Any]:
+        """The settings as they were given, which validate again. The source's hold secrets."""
+        return self._typed
 
     @model_validator(mode="after")
     def _can_be_windowed(self) -> Self:

@@ -6,7 +6,7 @@ from datetime import date
 from functools import cache
 
 from monitor.config.model import Study
-from monitor.counts import Period, WindowCounts
+from monitor.counts import EVERYONE, Level, Period, WindowCounts
 from monitor.errors import ConfigError
 from monitor.evaluate.practice import Contrast, Forms, Practice
 from monitor.evaluate.record import Record
@@ -33,6 +33,13 @@ class Findings:
     form_is_provisional: bool = False  # the baseline has not closed
     operating_point: float | None = None  # in force now
     horizon: date | None = None
+    baselines: Sequence[Window] = ()  # the configured one, then those accepted
+
+    def in_baseline(self, window: Window) -> bool:
+        return any(baseline.holds(window) for baseline in self.baselines)
+
+    def drift_stood(self, window: Window, level: Level = EVERYONE) -> bool:
+        return self.signals is not None and window in self.signals.drift.get(level, ())
 
 
 def evaluate(record: Record) -> Findings:
@@ -87,6 +94,7 @@ def evaluate(record: Record) -> Findings:
         not record.has_closed(baseline),
         model.operating_point_on(record.now.astimezone(model.timezone).date()),
         record.horizon,
+        record.baselines,
     )
 
 

@@ -1,0 +1,53 @@
+"""The `threshold-monitor` command. Each command imports what it needs when it runs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from monitor import __version__
+from monitor.cli import alerts, analyze, cycles, lookback, operate, prepare
+from monitor.cli.terminal import complain
+from monitor.errors import MonitorError
+
+app = typer.Typer(
+    help="Learn the risk at which clinicians really treat, and watch it for change.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _module in (analyze, prepare, cycles, lookback, alerts, operate):
+    app.add_typer(_module.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"threshold-monitor {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # The matrices are tiny, so a thread pool costs more than it gives.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app()
+    except MonitorError as error:
+        complain(str(error))
+        sys.exit(1)
+    except Exception as error:
+        from monitor.logs import log_failure
+
+        # A traceback's messages may quote a patient's row.
+        log_failure("command failed", error)
+        sys.exit(70)

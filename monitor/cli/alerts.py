@@ -1,0 +1,82 @@
+"""Commands that answer an alert: `acknowledge`, `silence` and `accept`."""
+
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    Actor,
+    Comment,
+    ConfigPath,
+    ModelName,
+    action,
+    day_option,
+    opened,
+)
+from monitor.cli.terminal import say
+
+app = typer.Typer(rich_help_panel="Alerts")
+
+
+@app.command()
+def acknowledge(
+    comment: Comment,
+    path: ConfigPath = DEFAULT_CONFIG,
+    name: ModelName = None,
+    kind: Annotated[str | None, typer.Option(help="Only alerts of this kind, like drift.")] = None,
+    actor: Actor = None,
+) -> None:
+    """Stop the reminders for a model's open alerts."""
+    from monitor.cli import words
+    from monitor.pipeline import responses
+
+    with opened(path) as (config, store):
+        done = action(config.only(name), "acknowledge", kind or "all alerts", comment, actor)
+        for alert in responses.acknowledge(store, done, kind):
+            say(f"Acknowledged {words.alert(alert)}.")
+
+
+@app.command()
+def silence(
+    until: Annotated[date, day_option(help="Alerts are mailed again from this day.")],
+    path: ConfigPath = DEFAULT_CONFIG,
+    name: ModelName = None,
+    comment: Comment = "",
+    actor: Actor = None,
+) -> None:
+    """Hold a model's alert mail until a day. Today's date ends a silence."""
+    from monitor.pipeline import responses
+    from monitor.windows import midnight
+
+    with opened(path) as (config, store):
+        model = config.only(name)
+        done = action(model, "silence", f"until {until}", comment, actor)
+        responses.silence(store, done, midnight(until, model.timezone))
+    say(f"Alerts of {model.name} are mailed again from {until}.")
+
+
+@app.command()
+def accept(
+    comment: Comment,
+    path: ConfigPath = DEFAULT_CONFIG,
+    name: ModelName = None,
+    start: Annotated[
+        date | None, day_option("--from", help="When it began; the alarm's estimate by default.")
+    ] = None,
+    actor: Actor = None,
+) -> None:
+    """Accept the new practice as the baseline."""
+    from monitor.cli import words
+    from monitor.pipeline.rebaseline import accept_baseline
+
+    with opened(path) as (config, store):
+        model = config.only(name)
+        cycle = accept_baseline(store, model, start, action(model, "accept", "", comment, actor))
+    baseline = cycle.findings.baselines[-1]
+    say(f"The baseline of {model.name} is now {words.days(baseline.start, baseline.end)}.")
+    if "drift" in cycle.summary.cannot_judge:
+        say(
+            "It is too short or thin to judge drift by. Accept again once more windows have closed."
+        )

@@ -1,0 +1,141 @@
+"""Commands that need no config: `analyze` and `demo`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from monitor.cli.options import Format, FormatChoice, Show, ShowChoice, Split
+from monitor.cli.terminal import note, say, working
+
+app = typer.Typer()
+
+
+def _column(help: str) -> Any:
+    return typer.Option(metavar="COL", help=help, rich_help_panel="Columns")
+
+
+def _reading(help: str, metavar: str | None = None) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Reading the file")
+
+
+@app.command()
+def analyze(
+    file: Annotated[Path, typer.Argument(help="CSV, Parquet or xlsx; or a quoted glob.")],
+    score: Annotated[str | None, _column("The model's score.")] = None,
+    treated: Annotated[str | None, _column("Whether the patient was treated.")] = None,
+    treated_at: Annotated[str | None, _column("Or when; needs --time and --follow-up.")] = None,
+    time: Annotated[str | None, _column("When the score was made.")] = None,
+    group: Annotated[list[str] | None, _column("Fit each of its levels too.")] = None,
+    outcome: Annotated[str | None, _column("Whether the outcome occurred.")] = None,
+    outcome_time: Annotated[str | None, _column("Time to the outcome, or to censoring.")] = None,
+    clinician: Annotated[str | None, _column("Who decided.")] = None,
+    patient: Annotated[str | None, _column("Count each patient once in a period.")] = None,
+    characteristic: Annotated[list[str] | None, _column("Describe it in Table 1.")] = None,
+    scale: Annotated[str, _reading("probability, percent or points.", "SCALE")] = "probability",
+    follow_up: Annotated[str | None, _reading("How long treatment counts.", "180d")] = None,
+    timezone: Annotated[str | None, _reading("Of times without an offset.", "ZONE")] = None,
+    split: Split = None,
+    operating_point: Annotated[
+        str | None, typer.Option(metavar="X", help="The score at which the model alerts.")
+    ] = None,
+    guideline: Annotated[
+        list[str] | None, typer.Option(metavar="X", help="Another cut-off to compare with.")
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Any model setting: report.forms=monotone."
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write the full report here.")
+    ] = None,
+    form: FormatChoice = Format.TABLE,
+    show: ShowChoice = None,
+) -> None:
+    """Learn the thresholds in a file."""
+    from monitor.cli.tables import print_results
+    from monitor.config.load import with_settings
+    from monitor.pipeline.analysis import analyse, study_of
+
+    given = {
+        "columns": {
+            "score": score,
+            "treated": treated,
+            "treated_at": treated_at,
+            "time": time,
+            "outcome": outcome,
+            "outcome_time": outcome_time,
+            "clinician": clinician,
+            "patient": patient,
+        },
+        "groups": group,
+        "characteristics": characteristic,
+        "scale": scale,
+        "follow_up": follow_up,
+        "timezone": timezone,
+        "split": split,
+        "operating_point": operating_point,
+        "guidelines": guideline,
+    }
+    if report and report.resolve() == file.resolve():
+        raise typer.BadParameter("The report would overwrite the data.", param_hint="--report")
+    with working(f"Counting {file.name}"):
+        results = analyse(
+            study_of(file, with_settings(given, setting or [])), None, datetime.now(UTC)
+        )
+    print_results([results], form, show, [table for table in Show if table is not Show.FITS])
+    if form is not Format.TABLE and show is not Show.LEFT_OUT:
+        note_left_out(results)
+    if report:
+        with working("Drawing the report"):
+            results.report(report)
+        note(f"Report: {report}")
+
+
+def note_left_out(results: Any) -> None:
+    from monitor.cli import words
+
+    for row in results.left_out:
+        note(f"Rows {row.kind} ({row.period}), {row.reason}: {words.count(row.n)}")
+
+
+@app.command()
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Stop instead of serving.")] = False,
+    folder: Annotated[Path, typer.Option(help="Where its files go.")] = Path(
+        "threshold-monitor-demo"
+    ),
+    port: Annotated[int, typer.Option(min=0, max=65535, help="To serve on.")] = 9742,
+) -> None:
+    """Simulate a hospital like the paper's, and monitor it."""
+    from monitor.cli.cycles import print_findings
+    from monitor.cli.options import opened
+    from monitor.cli.tables import print_results
+    from monitor.demo import hospital
+    from monitor.pipeline.cycle import run_cycle
+    from monitor.pipeline.lookback import stored_results
+
+    with working("Simulating a warehouse"):
+        path = hospital.build(folder, port)
+    say(hospital.STORY + "\n")
+    with opened(path, create=True) as (config, store), working("Monitoring it"):
+        cycle = run_cycle(config.only(None), store, datetime.now(UTC))
+        results = stored_results(store, config.only(None))
+        results.report(folder / "report.html")
+        papers_table = hospital.papers_table(folder)
+    print_results([papers_table], Format.TABLE, None, [Show.COMPARISONS])
+    say(hospital.PAPERS_FIGURES + "\n")
+    print_findings(cycle.findings)
+    say(f"\nReport:  {(folder / 'report.html').absolute().as_uri()}")
+    if once:
+        say(f"Metrics: http://127.0.0.1:{port}/metrics, after `threshold-monitor serve -c {path}`")
+        return
+
+    from monitor.daemon import serve
+
+    serve(
+        path, lambda url: say(f"Pages:   {url}\nMetrics: {url.rstrip('/')}/metrics\nCtrl-C stops.")
+    )

@@ -1,0 +1,148 @@
+"""Commands that count: `run` and `recount`."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    Actor,
+    Comment,
+    ConfigPath,
+    ModelName,
+    action,
+    day_option,
+    opened,
+)
+from monitor.cli.terminal import complain, note, say, working
+from monitor.errors import MonitorError, describe
+
+if TYPE_CHECKING:
+    from monitor.config.load import Config
+    from monitor.config.model import Model
+    from monitor.counts import Counted
+    from monitor.evaluate.findings import Findings
+    from monitor.pipeline.cycle import Cycle
+    from monitor.store import Store
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    path: ConfigPath = DEFAULT_CONFIG,
+    name: ModelName = None,
+    as_of: Annotated[date | None, day_option(help="Run as at the start of this day.")] = None,
+) -> None:
+    """Run one cycle. The first backfills from the baseline's start."""
+    from monitor.windows import midnight
+
+    with opened(path, create=True) as (config, store):
+
+        def run_one(model: "Model") -> None:
+            now = midnight(as_of, model.timezone) if as_of else datetime.now(UTC)
+            _cycle(config, store, model, now)
+
+        for_each(config.chosen(name), run_one)
+
+
+@app.command()
+def recount(
+    path: ConfigPath = DEFAULT_CONFIG,
+    name: ModelName = None,
+    start: Annotated[date | None, day_option("--from", help="The first day.")] = None,
+    end: Annotated[date | None, day_option("--until", help="The day after the last.")] = None,
+    comment: Comment = "",
+    actor: Actor = None,
+) -> None:
+    """Count closed windows again, after late or corrected rows. Earlier counts are kept."""
+    from monitor.windows import Window
+
+    span = Window(start or date.min, end or date.max)
+    if span.days <= 0:
+        raise typer.BadParameter("--until must come after --from.")
+    with opened(path) as (config, store):
+        model = config.only(name)
+        subject = f"from {start or 'the start'} until {end or 'now'}"
+        done = action(model, "recount", subject, comment, actor)
+        _cycle(config, store, model, done.at, recount=span, action=done)
+
+
+def for_each(models: Sequence["Model"], work: Callable[["Model"], None]) -> None:
+    """One model's failure never stops another; it shows in the exit code."""
+    from monitor.logs import log_failure
+
+    failed = False
+    for model in models:
+        try:
+            work(model)
+        except Exception as error:
+            failed = True
+            words = describe(error)
+            complain(words if words.startswith("models.") else f"{model.name}: {words}")
+            if not isinstance(error, MonitorError):
+                log_failure("command failed", error)
+    if failed:
+        raise typer.Exit(1)
+
+
+def _cycle(config: "Config", store: "Store", model: "Model", now: datetime, **more: Any) -> None:
+    from monitor.pipeline.cycle import run_cycle
+
+    try:
+        with working(f"Counting {model.name}"):
+            cycle = run_cycle(model, store, now, email=config.email, **more)
+        _print_cycle(model, cycle)
+    finally:
+        # Mail that an earlier cycle left waiting goes out even if the warehouse is down.
+        if config.email:
+            from monitor.pipeline.delivery import deliver
+
+            for sentence in deliver(store, config.email, model, datetime.now(UTC)):
+                say(sentence)
+
+
+def _print_cycle(model: "Model", cycle: "Cycle") -> None:
+    from monitor.cli import words
+
+    through = cycle.summary.closed_through
+    say(
+        f"{model.name}: {words.plural(len(cycle.newly_closed), 'window')} closed"
+        + (f", {len(cycle.restated):,} restated" if cycle.restated else "")
+        + (f"; results cover {words.days(model.baseline.start, through)}." if through else "."),
+        "bold",
+    )
+    if cycle.intake:
+        print_left_out(model, cycle.intake.counted, ("rejected",))
+        for notice in cycle.intake.notices:
+            note(notice)
+    if through is None:
+        horizon = cycle.findings.horizon
+        say(
+            f"The data is complete before {horizon}; a window closes once its follow-up has ended."
+            if horizon
+            else f"The source has no decisions since {model.baseline.start}. `check` shows more."
+        )
+    else:
+        print_findings(cycle.findings)
+
+
+def print_findings(findings: "Findings") -> None:
+    from monitor.report.sentences import first_screen
+
+    for paragraph in first_screen(findings):
+        say(paragraph)
+
+
+def print_left_out(model: "Model", counted: "Counted", kinds: Sequence[str]) -> None:
+    from monitor.cli import words
+    from monitor.counts import Period, added
+    from monitor.disclosure import Disclosure
+
+    rule, whole = Disclosure(model.min_cell_size, published=False), Period(counted.windows)
+    for kind in kinds:
+        reasons = added([getattr(whole, kind), counted.undated if kind == "rejected" else {}])
+        for reason, n in rule.reasons(reasons).items():
+            say(f"Rows {kind}, {reason}: {words.count(n)}")

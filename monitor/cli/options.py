@@ -1,0 +1,79 @@
+"""Options that several commands share, and the config and store that they lead to."""
+
+import getpass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, date, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from monitor.config.load import Config
+    from monitor.config.model import Model
+    from monitor.store import Store
+    from monitor.store.state import Action
+
+DEFAULT_CONFIG = Path("threshold-monitor.yaml")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+class Show(StrEnum):
+    FITS = "fits"
+    CUTOFFS = "cutoffs"
+    COMPARISONS = "comparisons"
+    SUBGROUPS = "subgroups"
+    CLINICIANS = "clinicians"
+    LEFT_OUT = "left-out"
+
+
+def _day(typed: str) -> date:
+    from monitor.config.values import parse_day
+
+    try:
+        return parse_day(typed)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def day_option(*names: str, help: str) -> object:
+    return typer.Option(*names, parser=_day, metavar="DATE", help=help)
+
+
+ConfigPath = Annotated[
+    Path,
+    typer.Option("--config", "-c", envvar="THRESHOLD_MONITOR_CONFIG", help="The config file."),
+]
+ModelName = Annotated[str | None, typer.Option("--model", "-m", help="One model of the config.")]
+FormatChoice = Annotated[Format, typer.Option("--format", case_sensitive=False)]
+ShowChoice = Annotated[Show | None, typer.Option(help="Print this table instead of the fits.")]
+Split = Annotated[date | None, day_option(help="Compare before and after this day.")]
+Comment = Annotated[str, typer.Option(help="Why; kept in the audit trail.")]
+Actor = Annotated[str | None, typer.Option("--by", help="Who; the login name by default.")]
+
+
+@contextmanager
+def opened(path: Path, *, create: bool = False) -> Iterator[tuple["Config", "Store"]]:
+    from monitor.config.load import load_config
+    from monitor.store import Store
+
+    config = load_config(path)
+    with Store.open(config.store.get_secret_value(), create=create) as store:
+        yield config, store
+
+
+def action(model: "Model", name: str, subject: str, comment: str, actor: str | None) -> "Action":
+    from monitor.store.state import Action
+
+    try:
+        actor = actor or getpass.getuser()
+    except (KeyError, OSError):
+        raise typer.BadParameter("This account has no login name. Give --by.") from None
+    return Action(model.name, datetime.now(UTC), actor, name, subject, comment)

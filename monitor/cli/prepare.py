@@ -1,0 +1,5 @@
+"""Commands that look at the source and store nothing: `init`, `check` and `review`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,83 @@
+"""Writing to the terminal. Results go to standard output, and all else to standard error."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+T = TypeVar("T")
+
+
+def _console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    # A pipe or a log gets whole lines.
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 1000
+    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+
+
+def _inert(text: str) -> str:
+    """A level's name must not be able to move the cursor."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    _console().print(_inert(text), style=style)
+
+
+def note(text: str) -> None:
+    _console(stderr=True).print(_inert(text), style="dim")
+
+
+def complain(text: str) -> None:
+    _console(stderr=True).print(_inert(text), style="red")
+
+
+def grid(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Columns that are blank throughout are left out."""
+    from rich.box import SIMPLE_HEAD
+    from rich.table import Table
+
+    cells = [[_inert(cell) for cell in row] for row in rows]
+    if not cells:
+        return
+    used = [index for index in range(len(header)) if any(row[index] for row in cells)]
+    table = Table(box=SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for index in used:
+        table.add_column(header[index], overflow="fold")
+    for row in cells:
+        table.add_row(*(row[index] for index in used))
+    say(title, "bold")
+    _console().print(table)
+    say()
+
+
+def _progress() -> "Progress":
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=_console(stderr=True), transient=True, redirect_stdout=False)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """A moving bar, at a terminal only, for work of unknown length such as one query."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    with _progress() as progress:
+        progress.add_task(_inert(description), total=None)
+        yield
+
+
+def tracked(items: Sequence[T], description: str) -> Iterator[T]:
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    with _progress() as progress:
+        yield from progress.track(items, description=description)

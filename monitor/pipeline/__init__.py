@@ -1,0 +1,1 @@
+"""Carries data between the adapters. Every command comes through here."""

@@ -1,0 +1,118 @@
+"""One analysis of a file or DataFrame: no config and no store."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from monitor import __version__, sources
+from monitor.config.load import validated
+from monitor.config.model import Study
+from monitor.counts import Counted, Period, WindowCounts
+from monitor.disclosure import Disclosure
+from monitor.errors import ConfigError, SourceError
+from monitor.evaluate.findings import Findings, evaluate_periods, with_trend
+from monitor.pipeline.results import Results
+from monitor.pipeline.series import describe_source
+from monitor.sources.request import Request
+from monitor.summary import Provenance
+from monitor.windows import Unit, Window
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The trend uses the shortest windows that hold about this many decisions each.
+DECISIONS_PER_TREND_WINDOW = 350
+
+
+def study_of(file: Path | None, settings: Mapping[str, Any]) -> Study:
+    """Named after its file, if it has one."""
+    origin = (
+        {"name": file.name.split(".")[0] or "analysis", "source": {"file": file}} if file else {}
+    )
+    return validated(Study, {"name": "analysis", **origin, **settings})
+
+
+def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Results:
+    if study.split and not study.columns.time:
+        raise ConfigError("A split needs the time of each score. Name its column with `time`.")
+    request = Request(study, _periods(study, date.max), now, frame, secrets.token_bytes())
+    counted = sources.count(request)
+    end, notices = counted.horizon, list(counted.notices)
+    if study.columns.treated_at and end:
+        end -= timedelta(days=-(-study.follow_up // timedelta(days=1)))
+        counted = sources.count(replace(request, windows=_periods(study, end)))
+        notices.append(f"Scores from {end} on are left out: their follow-up has not ended.")
+    settled = [
+        noun
+        for noun, column in (("treatment flags", "treated"), ("outcomes", "outcome"))
+        if getattr(study.columns, column)
+    ]
+    if settled:
+        notices.append(f"The {' and '.join(settled)} are taken as settled.")
+    _require_decisions(study, counted)
+
+    findings = evaluate_periods(study, [_dated(c, counted.first_day, end) for c in counted.windows])
+    split = findings.contrasts.get("split")
+    periods = [("before", split.earlier), ("after", split.later)] if split else []
+    return Results(
+        replace(findings, horizon=counted.horizon),
+        periods or [("all", practice) for practice in [findings.current] if practice],
+        Provenance(now, __version__, source=describe_source(study.source)),
+        notices,
+        _undated=counted.undated,
+        _for_report=lambda findings: _with_trend(findings, request, counted, end),
+    )
+
+
+def _periods(study: Study, end: date) -> list[Window]:
+    if study.split and study.split >= end:
+        raise ConfigError(f"Nobody scored from {study.split} on has had the full follow-up yet.")
+    edges = [date.min, study.split, end] if study.split else [date.min, end]
+    return [Window(*pair) for pair in pairwise(edges)]
+
+
+def _dated(counts: WindowCounts, first: date | None, end: date | None) -> WindowCounts:
+    """Close the open ends at the data's own."""
+    window = counts.window
+    start = first if window.start == date.min and first else window.start
+    return replace(
+        counts, window=Window(start, end if window.end == date.max and end else window.end)
+    )
+
+
+def _require_decisions(study: Study, counted: Counted) -> None:
+    whole = Period(counted.windows)
+    if not whole.tally().total:
+        reasons = Disclosure(study.min_cell_size, published=False).reasons(
+            {**counted.undated, **whole.rejected, **whole.excluded}
+        )
+        why = "; ".join(reason + (f": {n:,}" if n else "") for reason, n in reasons.items())
+        raise SourceError(
+            f"No row of {describe_source(study.source)} can be counted ({why or 'it has none'}). "
+            "Check the data and the columns that you named."
+        )
+    if not all(counts.tally().total for counts in counted.windows):
+        last = counted.horizon and counted.horizon - timedelta(days=1)
+        raise ConfigError(
+            f"split: one side of {study.split} has no decisions. "
+            f"Choose a day between {counted.first_day} and {last}."
+        )
+
+
+def _with_trend(
+    findings: Findings, request: Request, counted: Counted, end: date | None
+) -> Findings:
+    if counted.first_day is None or end is None:
+        return findings
+    most = min(Period(counted.windows).tally().total / DECISIONS_PER_TREND_WINDOW, 72)
+    windows: Sequence[Window] = []
+    for unit in (Unit.MONTH, Unit.QUARTER, Unit.YEAR):
+        windows = list(unit.windows(counted.first_day, end - timedelta(days=1)))
+        if len(windows) <= most:
+            break
+    windows = [*windows[:-1], Window(windows[-1].start, end)]
+    return with_trend(findings, sources.count(replace(request, windows=windows)).windows)

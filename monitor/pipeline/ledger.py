@@ -1,0 +1,61 @@
+"""What the store holds for one model, read in one go."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from monitor.config.model import Model
+from monitor.evaluate.record import Record
+from monitor.pipeline.series import series_of
+from monitor.store import Store, history, state
+from monitor.store.history import Kept, Result, Stage
+from monitor.store.state import State
+from monitor.summary import Provenance
+from monitor.windows import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    model: Model
+    state: State
+    result: Result | None
+    windows: Mapping[Window, Kept]
+    accepted: Sequence[Window]
+
+    @classmethod
+    def read(cls, store: Store, model: Model, number: int | None = None) -> "Ledger":
+        """As it stood at that result, or as it stands."""
+        with store.reading() as connection:
+            result = history.result(connection, model.name, number)
+            as_of = result.number if result else 0
+            series = result.series if result and number is not None else series_of(model)
+            kept = history.windows(connection, model.name, series, as_of)
+            return cls(
+                model,
+                state.state_of(connection, model.name),
+                result,
+                {item.counts.window: item for item in kept},
+                history.accepted(connection, model.name, model.baseline.span, as_of),
+            )
+
+    @property
+    def closed(self) -> list[Kept]:
+        return [kept for _, kept in sorted(self.windows.items()) if kept.stage is not Stage.EARLY]
+
+    def record(self, now: datetime, horizon: date | None) -> Record:
+        closed = self.closed
+        early = [kept for _, kept in sorted(self.windows.items()) if kept.stage is Stage.EARLY]
+        mature = [kept.counts.window.end for kept in closed if kept.stage is Stage.MATURE]
+        return Record(
+            self.model,
+            [kept.counts for kept in closed],
+            now,
+            horizon,
+            [kept.counts for kept in early],
+            max(mature, default=None),
+            self.accepted,
+        )
+
+    def provenance(self, result: Result) -> Provenance:
+        recent = self.closed[-(self.model.trailing or self.model.window.per_year) :]
+        return result.provenance([kept.counts.window for kept in recent if kept.restated])

@@ -1,0 +1,184 @@
+"""Findings as tables, for someone who can already read the data: small counts go, others stay."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from monitor.alerts import Alert
+from monitor.counts import EVERYONE, Level
+from monitor.disclosure import Disclosure
+from monitor.errors import MonitorError
+from monitor.evaluate.findings import Findings
+from monitor.evaluate.practice import Practice
+from monitor.pipeline.publish import shown_contrast
+from monitor.pipeline.tables import (
+    ComparisonRow,
+    CutoffRow,
+    FitRow,
+    ReasonRow,
+    Table,
+    estimate_fields,
+    threshold_fields,
+)
+from monitor.stats.scale import Scale
+from monitor.summary import Provenance
+from monitor.windows import Window
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Periods = Sequence[tuple[str, Practice]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """What `monitor.analyze` and `monitor.history` return. Each table is made on first use."""
+
+    _findings: Findings
+    _periods: Periods
+    provenance: Provenance
+    notices: Sequence[str] = ()
+    _alerts: Sequence[Alert] = ()
+    _undated: Mapping[str, int] = field(default_factory=dict)
+    # A report's trend may need a count of its own.
+    _for_report: Callable[[Findings], Findings] = lambda findings: findings
+    # Wraps the periods as they are fitted, for a progress bar.
+    _watch: Callable[[Periods], Iterable[tuple[str, Practice]]] = iter
+
+    @property
+    def model(self) -> str:
+        return self._findings.study.name
+
+    @property
+    def scale(self) -> Scale:
+        return self._findings.study.scale
+
+    @cached_property
+    def fits(self) -> Table[FitRow]:
+        """One row for each period, group level and form."""
+        return Table(FitRow, self._fit_rows())
+
+    @cached_property
+    def cutoffs(self) -> Table[CutoffRow]:
+        """Each period against its operating point and the guidelines."""
+        return Table(CutoffRow, self._cutoff_rows())
+
+    @cached_property
+    def comparisons(self) -> Table[ComparisonRow]:
+        """Later periods against earlier ones, with the test at equal risk."""
+        return Table(ComparisonRow, self._comparison_rows())
+
+    @cached_property
+    def left_out(self) -> Table[ReasonRow]:
+        """Rows that were rejected, excluded, or counted with a caveat, by reason."""
+        return Table(ReasonRow, self._reason_rows())
+
+    def to_frame(self) -> "pd.DataFrame":
+        return self.fits.to_frame()
+
+    def report(self, path: str | PathLike[str] | None = None) -> str:
+        """The full report as one HTML document, also written to `path` if one is given."""
+        from monitor.report import render_report
+
+        page = render_report(self._for_report(self._findings), self.provenance, self._alerts)
+        try:
+            if path is not None:
+                Path(path).write_text(page, encoding="utf-8")
+        except OSError as error:
+            raise MonitorError(
+                f"Cannot write {path}: {error.strerror}. Choose another path."
+            ) from None
+        return page
+
+    def __repr__(self) -> str:
+        return repr(self.fits)
+
+    @property
+    def _rule(self) -> Disclosure:
+        return Disclosure(self._findings.study.min_cell_size, published=False)
+
+    def _place(self, label: str, span: Window) -> dict[str, Any]:
+        start, end = _dates(span)
+        return {"model": self.model, "start": start, "end": end, "period": label}
+
+    def _fit_rows(self) -> Iterator[FitRow]:
+        findings, seen = self._findings, set[Level]()
+        for label, practice in self._watch(self._periods):
+            span = practice.period.span
+            # A level keeps its row, and so its alarm, in a period when nobody was in it.
+            seen |= set(practice.period.levels)
+            levels = [EVERYONE, *sorted(seen - {EVERYONE})]
+            by_form = [
+                self._rule.fits({level: practice.fit(level, form) for level in levels})
+                for form in findings.forms.both
+            ]
+            for level, fit in ((level, fits[level]) for level in levels for fits in by_form):
+                yield FitRow(
+                    **self._place(label, span),
+                    group=level.group,
+                    level=level.name,
+                    form=fit.form,
+                    selected=fit.form == findings.forms.held.name,
+                    n=fit.n,
+                    treated=fit.treated,
+                    slope=fit.slope,
+                    intercept=fit.intercept,
+                    brier=fit.brier,
+                    **threshold_fields(fit),
+                    drift=findings.drift_stood(span, level) if findings.signals else None,
+                )
+
+    def _cutoff_rows(self) -> Iterator[CutoffRow]:
+        for label, practice in self._watch(self._periods):
+            guidelines = [("guideline", cutoff) for cutoff in practice.study.guidelines]
+            for kind, cutoff in [("operating_point", practice.operating_point), *guidelines]:
+                if cutoff is None:
+                    continue
+                at = self._rule.cutoff(practice.at(cutoff))
+                yield CutoffRow(
+                    **self._place(label, practice.period.span),
+                    kind=kind,
+                    cutoff=cutoff,
+                    **estimate_fields(
+                        majority_gap=at.majority_gap, rate_gap=at.rate_gap, chance=at.chance
+                    ),
+                    flagged_share=at.flagged_share,
+                    flagged_untreated_share=at.flagged_untreated_share,
+                    unflagged_treated_share=at.unflagged_treated_share,
+                )
+
+    def _comparison_rows(self) -> Iterator[ComparisonRow]:
+        for name, contrast in self._findings.contrasts.items():
+            shown = shown_contrast(contrast, self._rule)
+            start, end = _dates(shown.earlier)
+            yield ComparisonRow(
+                **self._place(name, shown.later),
+                earlier_start=start,
+                earlier_end=end,
+                **estimate_fields(
+                    majority_change=shown.majority,
+                    rate_change=shown.rate,
+                    practice_per_1000=shown.practice_per_1000,
+                ),
+                p_value=shown.p_value,
+            )
+
+    def _reason_rows(self) -> Iterator[ReasonRow]:
+        for label, practice in self._periods:
+            for kind in ("rejected", "excluded", "noted"):
+                for reason, n in self._rule.reasons(getattr(practice.period, kind)).items():
+                    place = self._place(label, practice.period.span)
+                    yield ReasonRow(**place, kind=kind, reason=reason, n=n)
+        for reason, n in self._rule.reasons(self._undated).items():
+            yield ReasonRow(self.model, None, None, "undated", "rejected", reason, n)
+
+
+def _dates(span: Window) -> tuple[date | None, date | None]:
+    return (
+        None if span.start == date.min else span.start,
+        None if span.end == date.max else span.end,
+    )

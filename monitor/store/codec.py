@@ -1,0 +1,96 @@
+"""A window's counts as one compressed value: a JSON header, then arrays in NumPy's format."""
+
+import io
+import json
+import zlib
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.counts import Level, WindowCounts
+from monitor.stats.aggregates import Moments, Panels, Survival
+from monitor.stats.tally import Tally
+from monitor.windows import Window
+
+_Array = NDArray[Any]
+
+
+def encode(counts: WindowCounts) -> bytes:
+    header, arrays = _flattened(counts)
+    buffer = io.BytesIO()
+    buffer.write(json.dumps(header).encode() + b"\n")
+    for array in arrays:
+        np.save(buffer, array, allow_pickle=False)
+    return zlib.compress(buffer.getbuffer(), level=1)
+
+
+def decode(window: Window, value: bytes) -> WindowCounts:
+    buffer = io.BytesIO(zlib.decompress(value))
+    header = json.loads(buffer.readline())
+
+    def by_level(name: str) -> dict[Level, _Array]:
+        table, parts, start = np.load(buffer) if header[name] else np.empty(0), {}, 0
+        for group, level, length in header[name]:
+            parts[Level(group, level)] = table[:, start : start + length]
+            start += length
+        return parts
+
+    tallies, keys, sums = by_level("tallies"), by_level("panels"), by_level("panels")
+    moments = np.load(buffer) if header["moments"] else []
+    survival = np.load(buffer) if header["survival"] else None
+    return WindowCounts(
+        window,
+        {level: Tally(rows[0], rows[1], rows[2:].T) for level, rows in tallies.items()},
+        header["smallest_positive"],
+        dict(header["rejected"]),
+        dict(header["excluded"]),
+        dict(header["noted"]),
+        {level: Panels(*keys[level], *sums[level]) for level in keys},
+        None if survival is None else Survival(*survival[:2].astype(np.int64), *survival[2:]),
+        {
+            name: Moments(int(n), float(total), float(squares))
+            for name, (n, total, squares) in zip(header["moments"], moments, strict=True)
+        },
+        {Level(group, level): n for group, level, n in header["categories"]},
+        dict(header["clinician_names"]),
+    )
+
+
+def alike(one: WindowCounts, other: WindowCounts) -> bool:
+    """Whether they are the same counts. Sums differ in their last digits from query to query."""
+    (header, arrays), (other_header, other_arrays) = _flattened(one), _flattened(other)
+    return header == other_header and all(
+        a.shape == b.shape and np.allclose(a, b, rtol=1e-10, atol=1e-12)
+        for a, b in zip(arrays, other_arrays, strict=True)
+    )
+
+
+def _flattened(counts: WindowCounts) -> tuple[dict[str, Any], list[_Array]]:
+    tallies, panels = sorted(counts.tallies.items()), sorted(counts.panels.items())
+    header = {
+        "tallies": [[*level, len(tally.low)] for level, tally in tallies],
+        "panels": [[*level, len(panel.n)] for level, panel in panels],
+        "moments": list(counts.moments),
+        "survival": counts.survival is not None,
+        "smallest_positive": counts.smallest_positive,
+        "rejected": sorted([reason, int(n)] for reason, n in counts.rejected.items()),
+        "excluded": [[reason, int(n)] for reason, n in counts.excluded.items()],
+        "noted": sorted([reason, int(n)] for reason, n in counts.noted.items()),
+        "categories": sorted([*level, int(n)] for level, n in counts.categories.items()),
+        "clinician_names": sorted([int(key), name] for key, name in counts.clinician_names.items()),
+    }
+    # One column to a row: like values side by side compress best.
+    parts: list[Sequence[_Array]] = [
+        [np.vstack([t.low, t.high, t.measures.T]) for _, t in tallies],
+        [np.array([p.clinician, p.bin, p.treated], dtype=np.int64) for _, p in panels],
+        [np.array([p.n, p.score_sum], dtype=float) for _, p in panels],
+    ]
+    arrays = [np.ascontiguousarray(np.hstack(part)) for part in parts if part]
+    if counts.moments:
+        arrays.append(np.array([astuple(m) for m in counts.moments.values()], dtype=float))
+    if counts.survival is not None:
+        arrays.append(np.array(astuple(counts.survival), dtype=float))
+    return header, arrays

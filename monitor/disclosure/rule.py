@@ -1,24 +1,27 @@
-"""The rule for small counts."""
+"""The rule for small counts, as it applies to what is fitted to them."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from typing import TYPE_CHECKING
-
-import numpy as np
+from dataclasses import dataclass, replace
+from itertools import compress, groupby
+from typing import TYPE_CHECKING, Self
 
 from monitor.counts import Level
-from monitor.disclosure.bins import merged, with_edges
-from monitor.stats.tally import EMPTY, Floats, Tally
-from monitor.stats.threshold import Estimate, Status, Threshold
+from monitor.disclosure.bins import kept_edges, running
+from monitor.disclosure.numbers import ROUND_TO, Numbers
+from monitor.stats.cutoff import AtCutoff, gap
+from monitor.stats.threshold import Estimate, Status, Threshold, difference
 
 if TYPE_CHECKING:
-    from monitor.stats.cutoff import AtCutoff
+    from monitor.config.model import Study
+    from monitor.config.source import Group
+    from monitor.evaluate.practice import Contrast
+    from monitor.evaluate.signal import Change
     from monitor.stats.equation import Fit
 
-ROUND_TO = 5
-DIGITS = 3
 SUPPRESSED = Threshold(Status.SUPPRESSED)
+# With this many in each arm, one patient moves no estimate by a published digit.
+HIDDEN_BY_DIGITS = 1000
 
 
 @dataclass(frozen=True)
@@ -46,51 +49,23 @@ class ShownCutoff:
 
 
 @dataclass(frozen=True)
-class Disclosure:
-    """Published output can be differenced from month to month, so it is also rounded."""
+class ShownDifference:
+    """Later minus earlier."""
 
-    min_cell_size: int
-    published: bool
+    majority: Estimate | None = None
+    rate: Estimate | None = None
+    practice_per_1000: Estimate | None = None
+    mix_per_1000: float | None = None
+    p_value: float | None = None
 
-    def is_small(self, count: float) -> bool:
-        return 0 < count < self.min_cell_size
 
-    def count(self, count: float) -> int | None:
-        if self.is_small(count):
-            return None
-        if not self.published or count == 0:
-            return int(count)
-        rounded = ROUND_TO * round(count / ROUND_TO)
-        # 11 must not round down to a small-looking 10.
-        return rounded if rounded >= self.min_cell_size else rounded + ROUND_TO
+@dataclass(frozen=True)
+class Disclosure(Numbers):
+    groups: Sequence["Group"] = ()
 
-    def parts(self, counts: Sequence[float]) -> list[int | None]:
-        """Counts whose total may be known, so that none can be had by subtraction."""
-        hidden = self._hidden([(count,) for count in counts])
-        return [None if i in hidden else self.count(count) for i, count in enumerate(counts)]
-
-    def share(self, part: float, whole: float) -> float | None:
-        shown, rest = self.count(part), self.count(whole - part)
-        if shown is None or rest is None or whole == 0:
-            return None
-        return self.digits(shown / max(self.count(whole) or 0, shown))
-
-    def digits(self, value: float) -> float:
-        return float(f"{value:.{DIGITS}g}") if self.published else value
-
-    def estimate(self, estimate: Estimate | None) -> Estimate | None:
-        if estimate is None:
-            return None
-        return Estimate(self.digits(estimate.value), *self._each(estimate.low, estimate.high))
-
-    def threshold(self, threshold: Threshold) -> Threshold:
-        return Threshold(
-            threshold.status, *self._each(threshold.value, threshold.low, threshold.high)
-        )
-
-    def allows(self, n: float, treated: float) -> bool:
-        """Whether anything fitted to these patients may be shown."""
-        return not (self.is_small(treated) or self.is_small(n - treated))
+    @classmethod
+    def of(cls, study: "Study", *, published: bool) -> Self:
+        return cls(study.min_cell_size, published, study.groups)
 
     def fit(self, fit: "Fit") -> ShownFit:
         if not self.allows(fit.n, fit.treated):
@@ -108,106 +83,115 @@ class Disclosure:
             intercept,
             brier,
             self.threshold(fit.majority),
-            self.threshold(fit.rate),
+            self.threshold(self._rate(fit)),
         )
 
     def fits(self, fits: Mapping[Level, "Fit"]) -> dict[Level, ShownFit]:
-        """One period's levels, in group order. A fit gives away its treated share, so both go."""
-        shown = {}
-        for _, members in groupby(fits.items(), key=lambda item: item[0].group):
-            group = list(members)
-            sizes = self.parts([fit.n for _, fit in group])
-            hidden = self._hidden([(fit.treated, fit.n - fit.treated) for _, fit in group])
-            for index, (level, fit) in enumerate(group):
-                is_shown = index not in hidden and sizes[index] is not None
-                shown[level] = self.fit(fit) if is_shown else ShownFit(fit.form, sizes[index])
+        """One period's levels, in group order.
+
+        A level whose counts are withheld only to protect another keeps its curve. Its rate
+        threshold and Brier score go, as they give its treated share away.
+        """
+        sizes = self.levels({level: (fit.n,) for level, fit in fits.items()})
+        arms = self.levels({level: self.arms(fit.n, fit.treated) for level, fit in fits.items()})
+        shown = {level: self.fit(fit) for level, fit in fits.items()}
+        for level, fit in shown.items():
+            if level not in sizes & arms:
+                n = fit.n if level in sizes else None
+                shown[level] = replace(
+                    fit, n=n, treated=None, treated_share=None, brier=None, rate=SUPPRESSED
+                )
         return shown
 
-    def cutoff(self, at: "AtCutoff") -> ShownCutoff:
-        flagged = at.flagged_treated + at.flagged_untreated
-        unflagged = at.unflagged_treated + at.unflagged_untreated
-        n, treated = flagged + unflagged, at.flagged_treated + at.unflagged_treated
-        if not self.allows(n, treated):
-            return ShownCutoff(at.cutoff)
-        # With the totals known, any one of the four cells gives the rest.
-        all_shown = self.allows(flagged, at.flagged_treated) and self.allows(
-            unflagged, at.unflagged_treated
-        )
+    def levels(self, counts: Mapping[Level, Sequence[float]]) -> set[Level]:
+        """The levels, given in group order, whose counts may be shown beside everyone's."""
+        shown: set[Level] = set()
+        for name, members in groupby(counts, key=lambda level: level.group):
+            levels = list(members)
+            keep = self.shown([counts[level] for level in levels])
+            if not self._gives_away(name, has_small=not all(keep)):
+                shown.update(compress(levels, keep))
+        return shown
+
+    def cutoff(self, at: AtCutoff) -> ShownCutoff:
+        """A cut-off loses its shares where few patients lie between it and a weightier one."""
+        fit, tally, cutoff = at.fit, at.tally, at.cutoff
+        if not self.allows(fit.n, fit.treated):
+            return ShownCutoff(cutoff)
+        places = [int((~tally.flagged(other)).sum()) for other in (*at.ranked, cutoff)]
+        by_size = kept_edges(running(tally.n), places, self.fewest)
+        by_arm = kept_edges(running(tally.treated, tally.n - tally.treated), places, self.fewest)
+        above, below = tally.where(tally.flagged(cutoff)), tally.where(~tally.flagged(cutoff))
+        has_cells = places[-1] in by_arm and places[-1] in by_size
         return ShownCutoff(
-            at.cutoff,
-            self.estimate(at.majority_gap),
-            self.estimate(at.rate_gap),
-            self.estimate(at.chance),
-            self.share(flagged, n),
-            self.share(at.flagged_untreated, flagged) if all_shown else None,
-            self.share(at.unflagged_treated, unflagged) if all_shown else None,
+            cutoff,
+            self.estimate(gap(fit.majority, cutoff)),
+            self.estimate(gap(self._rate(fit), cutoff)),
+            self.estimate(fit.equation.chance_at(cutoff) if fit.equation else None),
+            self.share(above.total, fit.n) if places[-1] in by_size else None,
+            self.share(above.total - above.total_treated, above.total) if has_cells else None,
+            self.share(below.total_treated, below.total) if has_cells else None,
         )
 
-    def bins(
-        self,
-        tally: Tally,
-        cutoffs: Sequence[float] = (),
-        *,
-        outcomes: bool = False,
-        most: int | None = None,
-    ) -> Tally:
-        """For whatever is drawn or tabulated along the score. Empty if nothing may be shown.
+    def contrast(self, contrast: "Contrast") -> ShownDifference:
+        earlier, later = contrast.earlier.fit(), contrast.later.fit()
+        if not (self.allows(earlier.n, earlier.treated) and self.allows(later.n, later.treated)):
+            return ShownDifference()
+        majority = self.estimate(contrast.majority)
+        rate = self.estimate(difference(self._rate(earlier), self._rate(later)))
+        if (equal := contrast.at_equal_risk) is None:
+            return ShownDifference(majority, rate)
+        practice = self.estimate(equal.practice_per_1000)
+        mix = self._mix(equal.mix_per_1000, later.n)
+        return ShownDifference(majority, rate, practice, mix, self.digits(equal.p_value))
 
-        Cut-offs stay edges where they can, the earlier ones first: see `has_edge`. Given the same
-        cut-offs, every result merges the same finest bins, so two figures cannot be differenced.
-        """
-        known, events = tally.outcome_known.sum(), tally.outcomes.sum()
-        if not (tally.total and self.allows(tally.total, tally.total_treated)):
-            return EMPTY
-        if outcomes and not (known and self.allows(known, events)):
-            return EMPTY
-        bins = merged(with_edges(tally, cutoffs), cutoffs, self._fewest, outcomes=False)
-        if outcomes:
-            bins = merged(bins, cutoffs, self._fewest, outcomes=True)
-        if most:
-            size = (known if outcomes else tally.total) / most
-            bins = merged(bins, cutoffs, self._fewest, outcomes=outcomes, size=size)
-        treated, untreated = self._along(bins.treated), self._along(bins.n - bins.treated)
-        had = self._along(bins.outcomes * outcomes)
-        had_not = self._along((bins.outcome_known - bins.outcomes) * outcomes)
-        score = np.array([self.digits(mean) for mean in bins.score])
-        return Tally.of(
-            bins.low,
-            bins.high,
-            n=treated + untreated,
-            score_sum=score * (treated + untreated),
+    def change(self, change: "Change") -> "Change | None":
+        """An alarm's explanation. None where only its kind, level and dates may be told."""
+        sides = (change.n, change.treated), (change.baseline_n, change.baseline_treated)
+        if not all(self.allows(*side) for side in sides):
+            return None
+        n, treated, baseline_n, baseline_treated = (self.count(k) or 0 for s in sides for k in s)
+        majority, rate = (
+            pair and (self.threshold(pair[0]), self.threshold(pair[1]))
+            for pair in (change.majority, change.rate)
+        )
+        return replace(
+            change,
+            log_odds=self.digits(change.log_odds),
+            n=n,
             treated=treated,
-            treated_score_sum=score * treated,
-            outcome_known=had + had_not,
-            outcomes=had,
+            baseline_n=baseline_n,
+            baseline_treated=baseline_treated,
+            practice_per_1000=self.estimate(change.practice_per_1000),
+            mix_per_1000=self._mix(change.mix_per_1000, change.n),
+            majority=majority,
+            rate=rate if all(self._is_large(*side) for side in sides) else None,
         )
 
-    @property
-    def _fewest(self) -> int:
-        """The least difference between two counts that rounding cannot make look small."""
-        return (
-            -(-self.min_cell_size // ROUND_TO) * ROUND_TO if self.published else self.min_cell_size
-        )
+    def _rate(self, fit: "Fit") -> Threshold:
+        """The fitted chance at the rate threshold is the treated share, so it is rounded too."""
+        share = self.share(fit.treated, fit.n)
+        if fit.equation is None or share is None or self._is_large(fit.n, fit.treated):
+            return fit.rate
+        return replace(fit.equation, share=share).rate_threshold()
 
-    def _along(self, counts: Floats) -> Floats:
-        """Running totals are what is rounded, so that errors do not add up along a curve."""
-        above = [self.count(total) or 0 for total in np.cumsum(counts[::-1])]
-        return np.diff(above, prepend=0.0)[::-1]
+    def _is_large(self, n: int, treated: int) -> bool:
+        return not self.published or min(treated, n - treated) >= HIDDEN_BY_DIGITS
 
-    def reasons(self, counts: Mapping[str, int]) -> dict[str, int | None]:
-        """Rows by reason."""
-        return dict(zip(counts, self.parts(list(counts.values())), strict=True))
+    def _mix(self, mix: float, n: int) -> float:
+        """Practice and mix add up to the gap between two treated shares, so one is coarse."""
+        step = math.ceil(1000 * ROUND_TO / max(self.count(n) or 0, 1))
+        return float(step * round(mix / step)) if self.published else mix
 
-    def _each(self, *values: float | None) -> list[float | None]:
-        return [None if value is None else self.digits(value) for value in values]
-
-    def _hidden(self, rows: Sequence[Sequence[float]]) -> set[int]:
-        """The rows with a small count, and enough others that what they add up to is not small."""
-        hidden = {i for i, row in enumerate(rows) if any(map(self.is_small, row))}
-        for index in sorted(range(len(rows)), key=lambda i: sum(rows[i])):
-            totals = map(sum, zip(*(rows[i] for i in hidden), strict=True))
-            if not any(map(self.is_small, totals)):
-                break
-            if any(rows[index]):
-                hidden.add(index)
-        return hidden
+    def _gives_away(self, name: str, *, has_small: bool) -> bool:
+        """Whether a group's counts could be subtracted from those of another on its columns."""
+        columns = {group.name: {group.column or "", *group.combine} - {""} for group in self.groups}
+        # A combination may name other groups.
+        columns = {k: set().union(*(columns.get(c, {c}) for c in v)) for k, v in columns.items()}
+        for place, group in enumerate(self.groups):
+            if group.name == name:
+                rivals = [g for g in self.groups[:place] if not g.combine]
+                if group.combine:
+                    rivals = [g for g in self.groups if g is not group and has_small]
+                return any(columns[name] & columns[rival.name] for rival in rivals)
+        return False

@@ -6,7 +6,7 @@ from functools import cached_property
 from monitor.config.model import Study
 from monitor.counts import EVERYONE, Level, Period
 from monitor.stats.compare import Comparison, compare_at_equal_risk
-from monitor.stats.cutoff import AtCutoff, at_cutoff
+from monitor.stats.cutoff import AtCutoff
 from monitor.stats.equation import Fit, better_fit, fit_equation
 from monitor.stats.forms import LINEAR, Form, log_form
 from monitor.stats.threshold import Estimate, difference
@@ -56,7 +56,7 @@ class Practice:
         return sorted(self.study.cutoffs, key=lambda cutoff: cutoff != self.operating_point)
 
     def at(self, cutoff: float) -> AtCutoff:
-        return at_cutoff(self.period.tally(), self.fit(), cutoff)
+        return AtCutoff(cutoff, self.period.tally(), self.fit(), self.cutoffs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,5 +79,9 @@ class Contrast:
         """Thresholds follow the patient mix, so only this may be read as a change in practice."""
         earlier, later, study = self.earlier.period, self.later.period, self.later.study
         return compare_at_equal_risk(
-            earlier.by_window(), later.by_window(), study.scale, study.cutoffs
+            earlier.by_window(),
+            later.by_window(),
+            study.scale,
+            study.cutoffs,
+            panels=(earlier.panels(), later.panels()),
         )

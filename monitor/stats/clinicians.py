@@ -1,0 +1,115 @@
+"""Each clinician's tendency to treat at equal risk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import bdtr, bdtrc, betainc, expit
+
+from monitor.stats.aggregates import Panels
+from monitor.stats.equation import Equation
+from monitor.stats.flexible import Curve
+from monitor.stats.mixed import Z, fit_mixed, fit_spread
+from monitor.stats.tally import Floats
+from monitor.stats.threshold import Estimate, Threshold
+from monitor.stats.uncertainty import Uncertainty
+
+FEWEST_CLINICIANS = 2
+# The chance of flagging anyone among identical clinicians. A tenth of 5% is kept in hand.
+FALSE_FLAGS = 0.045
+FUNNEL_POINTS = 40
+
+
+@dataclass(frozen=True)
+class Clinician:
+    pseudonym: int
+    n: int
+    treated: int
+    expected: float  # of the same patients, by the typical clinician
+    tendency: Estimate  # log-odds of treating, above the typical clinician's; shrunken
+    majority: Threshold  # the majority-vote threshold that the tendency implies
+    flag: str | None  # "more" or "fewer", beyond chance once all clinicians are allowed for
+
+
+@dataclass(frozen=True)
+class Funnel:
+    """Limits on treated over expected, for a panel with the usual patient mix."""
+
+    expected: Sequence[float]
+    low: Sequence[float]  # 95% for one clinician
+    high: Sequence[float]
+    flag_low: Sequence[float]  # for all clinicians together
+    flag_high: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Variation:
+    clinicians: Sequence[Clinician]
+    spread: Estimate  # the standard deviation of tendencies
+    typical: Threshold  # the typical clinician's majority-vote threshold
+    # Those of clinicians who treat more than, and less than, nine in ten of their colleagues.
+    readiest: Threshold
+    slowest: Threshold
+    funnel: Funnel
+
+
+def variation(panels: Panels, curve: Curve, equation: Equation) -> Variation | None:
+    """Tendencies are measured under the flexible curve; thresholds follow the equation's form."""
+    pseudonyms, number = np.unique(panels.clinician, return_inverse=True)
+    cells = panels.cells()
+    if len(pseudonyms) < FEWEST_CLINICIANS or np.ptp(cells.score) == 0:
+        return None
+    # Each clinician's curve is steeper than the pooled one, so only its shape is taken as given.
+    shape = curve.log_odds(cells.score)
+    shape = (shape - shape.mean()) / shape.std() if np.ptp(shape) > 1e-9 else cells.score
+    spread, fit = fit_spread(shape, cells, number)
+    held = fit_mixed(equation.form.transform(cells.score), cells, number, spread.value)
+
+    def majority(line: Floats, covariance: Floats) -> Threshold:
+        uncertainty = Uncertainty(np.pad(covariance, (0, 1)))
+        own = replace(equation, intercept=line[0], slope=line[1], uncertainty=uncertainty)
+        return own.threshold_at(0.5)
+
+    def shifted(by: float) -> Threshold:
+        return majority(held.line + np.array([by, 0]), held.line_covariance)
+
+    n, treated = np.bincount(number, cells.n), np.bincount(number, cells.n * cells.treated)
+    expected = np.bincount(number, cells.n * expit(fit.line[0] + fit.line[1] * shape))
+    tail = FALSE_FLAGS / 2 / len(n)
+    # The binomial's tails are no thinner than those of patients with unequal chances.
+    more = bdtrc(treated - 1, n.astype(int), expected / n) < tail
+    fewer = bdtr(treated, n.astype(int), expected / n) < tail
+    margins = Z * fit.errors
+    clinicians = [
+        Clinician(
+            int(pseudonyms[i]),
+            int(n[i]),
+            int(treated[i]),
+            float(expected[i]),
+            Estimate(*(float(effect + side * margins[i]) for side in (0, -1, 1))),
+            majority(*held.own_line(i)),
+            "more" if more[i] else "fewer" if fewer[i] else None,
+        )
+        for i, effect in enumerate(fit.effects)
+    ]
+    decile = 1.2816 * spread.value
+    limits = _funnel(float(expected.max()), float(expected.sum() / n.sum()), tail)
+    return Variation(clinicians, spread, shifted(0), shifted(decile), shifted(-decile), limits)
+
+
+def _funnel(most: float, share: float, tail: float) -> Funnel:
+    # Round figures, so that the limits tell nothing of the largest panel's exact size.
+    expected = np.geomspace(1, 1.25 ** np.ceil(np.log(max(most, 2)) / np.log(1.25)), FUNNEL_POINTS)
+    n = expected / round(min(max(share, 0.001), 0.999), 3)
+
+    def limit(below: float, step: int) -> list[float]:
+        """Where the binomial's tail, drawn smoothly between whole numbers, reaches `below`."""
+        low, high = np.zeros(len(n)), n + 1
+        for _ in range(30):
+            middle = (low + high) / 2
+            is_under = betainc(n + 1 - middle, middle, 1 - expected / n) < below
+            low, high = np.where(is_under, middle, low), np.where(is_under, high, middle)
+        return [float(ratio) for ratio in np.clip(low - step, 0, n) / expected]
+
+    limits = limit(0.025, 1), limit(0.975, 0), limit(tail, 1), limit(1 - tail, 0)
+    return Funnel(expected.tolist(), *limits)

@@ -1,0 +1,142 @@
+"""One subgroup against its reference: treatment at equal score, read beside outcomes."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from math import hypot
+
+import numpy as np
+from scipy.special import expit
+
+from monitor.stats.calibration import risk_curve
+from monitor.stats.compare import Comparison
+from monitor.stats.flexible import fit_curve
+from monitor.stats.mixed import Z
+from monitor.stats.scale import Scale
+from monitor.stats.tally import Tally
+from monitor.stats.threshold import Estimate, Threshold
+
+ALPHA = 0.05
+# Shares of the error rate. What is left over covers the normal approximation in small groups.
+ON_LEVEL, ON_SHAPE = 0.8, 0.1
+LEAST_PART = 1 / 3  # of a difference: less than this left unexplained counts as explained
+
+
+class Direction(StrEnum):
+    MORE = "more"
+    FEWER = "fewer"
+    CROSSING = "crossing"  # more at some scores and fewer at others
+    NONE = "none"  # no clear difference
+
+
+class Verdict(StrEnum):
+    ALIKE = "alike"  # no clear difference in treatment, or in outcomes where they are known
+    DIFFERENT_STANDARD = "different_standard"  # treatment differs at equal observed risk too
+    SCORE_EXPLAINS = "score_explains"  # the score is wrong for the group; clinicians make up for it
+    SCORE_FOLLOWED = "score_followed"  # the score is wrong for the group; treatment follows it
+    BOTH = "both"  # the score is wrong, and treatment differs beyond that
+    UNEXPLAINED = "unexplained"  # treatment differs, and the outcomes cannot say why
+
+
+@dataclass(frozen=True)
+class Difference:
+    """From the reference level at equal score, corrected for the number of comparisons."""
+
+    per_1000: Estimate
+    log_odds: Estimate
+    p_value: float
+    direction: Direction
+
+    @classmethod
+    def of(cls, comparison: Comparison, comparisons: int) -> "Difference":
+        """The comparison's intervals must be at `confidence(comparisons)`."""
+        level = comparison.shift_p_value * comparisons / ON_LEVEL
+        shape = comparison.p_value * comparisons / ON_SHAPE
+        direction = Direction.NONE
+        if level <= ALPHA and _is_clear(comparison.practice_per_1000):
+            more = comparison.practice_per_1000.value > 0
+            direction = Direction.MORE if more else Direction.FEWER
+        elif shape <= ALPHA and _is_clear(comparison.slope):
+            direction = Direction.CROSSING
+        return cls(comparison.practice_per_1000, comparison.shift, min(level, shape, 1), direction)
+
+
+def confidence(comparisons: int) -> float:
+    """Bonferroni: all the intervals hold together with 95% confidence."""
+    return 1 - ALPHA / max(comparisons, 1)
+
+
+def as_events(tally: Tally) -> Tally:
+    """The patients whose outcome is known, with the outcome in the place of treatment."""
+    known = tally.where(tally.outcome_known > 0)
+    return Tally.of(
+        known.low,
+        known.high,
+        n=known.outcome_known,
+        score_sum=known.outcome_known * known.score,
+        treated=known.outcomes,
+        treated_score_sum=known.outcomes * known.score,
+    )
+
+
+def exchange_rate(tally: Tally, scale: Scale) -> Estimate | None:
+    """Along the score: the rise in the log-odds of treatment for one in those of the outcome."""
+    treatment = Tally.of(
+        tally.low,
+        tally.high,
+        n=tally.n,
+        score_sum=tally.score_sum,
+        outcome_known=tally.n,
+        outcomes=tally.treated,
+    )
+    treated, outcome = risk_curve(treatment, scale), risk_curve(tally, scale)
+    if not (treated and outcome and _is_clear(outcome.slope)):
+        return None
+    rate = treated.slope.value / outcome.slope.value
+    margin = hypot(_margin(treated.slope), rate * _margin(outcome.slope)) / abs(outcome.slope.value)
+    return Estimate(rate, rate - margin, rate + margin)
+
+
+def verdict(treatment: Difference, outcomes: Difference | None, rate: Estimate | None) -> Verdict:
+    """Whether the group's extra risk at equal score accounts for its extra treatment."""
+    is_miscalibrated = outcomes is not None and outcomes.direction is not Direction.NONE
+    if treatment.direction is Direction.NONE:
+        return Verdict.SCORE_FOLLOWED if is_miscalibrated else Verdict.ALIKE
+    if outcomes is None or rate is None:
+        return Verdict.UNEXPLAINED
+    if Direction.CROSSING in (treatment.direction, outcomes.direction):
+        return Verdict.UNEXPLAINED
+    seen, risk = treatment.log_odds, outcomes.log_odds
+    left = seen.value - rate.value * risk.value
+    margin = hypot(_margin(seen), rate.value * _margin(risk), risk.value * _margin(rate))
+    remains = abs(left) > max(margin, LEAST_PART * abs(seen.value))
+    if not is_miscalibrated:
+        return Verdict.DIFFERENT_STANDARD if remains else Verdict.UNEXPLAINED
+    # Extra risk cannot explain less treatment, however loosely it is known.
+    points_the_same_way = seen.value * rate.value * risk.value > 0
+    return Verdict.SCORE_EXPLAINS if points_the_same_way and not remains else Verdict.BOTH
+
+
+def observed_risk_at(threshold: Threshold, tally: Tally, scale: Scale) -> Estimate | None:
+    """How often the outcome follows in patients who score the threshold."""
+    if threshold.value is None or not (curve := fit_curve(as_events(tally), scale)):
+        return None
+    row = curve.design(np.array([threshold.value]))[0]
+    log_odds = float(row @ curve.coefficients)
+    margin = Z * float(np.sqrt(row @ curve.covariance @ row))
+
+    # The errors of the threshold and of the outcome curve are combined on each side (MOVER).
+    def bound(end: float | None, sign: int) -> float | None:
+        if end is None:
+            return None
+        reach = float(curve.log_odds(np.array([end]))[0]) - log_odds
+        return float(expit(log_odds + sign * hypot(margin, reach)))
+
+    return Estimate(float(expit(log_odds)), bound(threshold.low, -1), bound(threshold.high, 1))
+
+
+def _margin(estimate: Estimate) -> float:
+    return np.inf if estimate.high is None else estimate.high - estimate.value
+
+
+def _is_clear(estimate: Estimate) -> bool:
+    return abs(estimate.value) > _margin(estimate)

@@ -31,6 +31,13 @@ class Refused(MailError):
         super().__init__(f"The server refused mail to {recipient}: {_reply(code, reply)} {way_out}")
 
 
+def trial() -> EmailMessage:
+    message = EmailMessage()
+    message["Subject"] = "Test message from threshold-monitor"
+    message.set_content("Reports and alerts from threshold-monitor can reach you at this address.")
+    return message
+
+
 def addressed(message: EmailMessage, sender: str, recipient: str, now: datetime) -> bytes:
     """The bytes to queue. Every retry sends the same ones, so a repeat has the same Message-ID."""
     message = deepcopy(message)

@@ -17,7 +17,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _address(typed: str) -> str:
+def parse_address(typed: str) -> str:
     # Mail programs copy an address as `Ada Lovelace <ada@example.org>`.
     bare = re.sub(r"^[^<>@\r\n]*<(.*)>$", r"\1", typed.strip())
     if not re.fullmatch(r"[\w.!#$%&'*+/^`{|}~-]+@[\w-]+(\.[\w-]+)*", bare, re.ASCII):
@@ -32,7 +32,7 @@ def _mail_host(typed: str) -> str:
     return typed
 
 
-Address = Annotated[str, AfterValidator(_address)]
+Address = Annotated[str, AfterValidator(parse_address)]
 Wait = Annotated[Duration, Field(gt=timedelta(0))]
 
 

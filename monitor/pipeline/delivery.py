@@ -57,6 +57,13 @@ def deliver(
     return []
 
 
+def redeliver(store: Store, email: Email, model: Model, now: datetime) -> list[Delivery]:
+    """Also what was refused for good."""
+    with store.writing() as connection:
+        outbox.requeue(connection, model.name)
+    return deliver(store, email, model, now)
+
+
 def _is_resting(mail: outbox.Waiting, now: datetime) -> bool:
     # A wait longer than any that we set means that the clock was put back.
     due = mail.next_attempt_at

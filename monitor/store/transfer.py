@@ -11,9 +11,11 @@ from sqlalchemy import URL, Connection, func, insert, select
 
 from monitor.errors import StoreError
 from monitor.store import Store
-from monitor.store.tables import metadata
+from monitor.store.tables import metadata, published_history
 
 ROWS_AT_ONCE = 200
+# The next cycle fills the dashboards' table afresh; a copy could go stale in SQLite.
+_TABLES = [table for table in metadata.sorted_tables if table is not published_history]
 
 
 def back_up(store: Store, file: Path) -> int:
@@ -68,12 +70,12 @@ def _scratch(folder: Path | None, purpose: str) -> Iterator[Path]:
 def _copy(source: Store, target: Store) -> int:
     copied = 0
     with source.reading() as reader, target.writing() as writer:
-        if any(writer.execute(select(table).limit(1)).first() for table in metadata.sorted_tables):
+        if any(writer.execute(select(table).limit(1)).first() for table in _TABLES):
             raise StoreError(
                 "store: it already holds results, and was left untouched. "
                 "Point `store` at a new file or an empty database."
             )
-        for table in metadata.sorted_tables:
+        for table in _TABLES:
             rows = reader.execute(select(table), execution_options={"yield_per": ROWS_AT_ONCE})
             for batch in rows.mappings().partitions():
                 writer.execute(insert(table), [dict(row) for row in batch])
@@ -84,7 +86,7 @@ def _copy(source: Store, target: Store) -> int:
 
 
 def _advance_sequences(connection: Connection) -> None:
-    for table in metadata.sorted_tables:
+    for table in _TABLES:
         if (key := table.autoincrement_column) is not None:
             sequence = func.pg_get_serial_sequence(table.name, key.name)
             connection.execute(select(func.setval(sequence, func.max(key))))

@@ -22,7 +22,7 @@ class Alarms(Section):
     early_look: Duration = timedelta(days=14)  # 0 turns it off
     tolerance: Annotated[Score, Field(ge=0)] | None = None
     tolerance_on: AnyCase[Literal["majority_vote", "treatment_rate"]] = "majority_vote"
-    stalled_after: Duration | None = None  # else a window and a half, and at least a week
+    stalled_after: Duration | None = None  # else a window and a half; 0 turns it off
     volume_floor: Share = 0.4  # of the usual volume
     rejected_limit: Share = 0.5  # of a window's rows
     remind_every: Duration = timedelta(days=30)

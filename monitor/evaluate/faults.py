@@ -20,6 +20,7 @@ from monitor.windows import Unit, Window
 CHANCE_OF_A_FALSE_FAULT = 0.005  # for each kind, in three years
 SILENT_BELOW = 0.1  # of the treatments expected at equal risk
 REJECTED_JUMP = 0.05
+FEWEST_REJECTED = 11
 CLEAR_FOR = timedelta(days=7)
 
 Facts = dict[str, float | str]
@@ -37,7 +38,7 @@ def find_faults(record: Record, baseline: Window) -> Faults:
     """From this baseline on. Its own windows are judged together, later ones by those before."""
     model = record.model
     closed = [counts for counts in record.closed if counts.window.start >= baseline.start]
-    seen = [*closed, *record.early]
+    seen = closed + [counts for counts in record.early if counts.window.start >= baseline.start]
     usual = sum(baseline.holds(counts.window) for counts in seen)
     faults = Faults()
     if not any(counts.tally().total or counts.rejected for counts in seen) or not usual:
@@ -67,9 +68,9 @@ def find_faults(record: Record, baseline: Window) -> Faults:
 
 def stalled_source(record: Record) -> Signal | None:
     model = record.model
-    if model.data_through is not None:
+    if model.data_through is not None or model.alarms.stalled_after == timedelta(0):
         return None
-    limit = model.alarms.stalled_after or timedelta(max(7, 548 // model.window.per_year))
+    limit = model.alarms.stalled_after or timedelta(max(7, 365 * 3 // 2 // model.window.per_year))
     horizon = record.horizon or model.baseline.start
     waited = record.now.astimezone(model.timezone).date() - horizon
     if waited <= limit:
@@ -105,7 +106,8 @@ def _collapses(
     stride = np.ones(7 if model.window is Unit.DAY else 1)
     n = np.convolve([counts.tally().total for counts in seen], stride)[: len(seen)]
     days = np.convolve([counts.window.days for counts in seen], stride)[: len(seen)]
-    whole = np.flatnonzero(days >= max(7, 0.9 * 365 / model.window.per_year))
+    # The first window with patients may be cut short, by the baseline's start or by the data's.
+    whole = np.arange(np.argmax(n > 0) + len(stride), len(seen))
     rates = (n / days).tolist()
     recent = deque((rates[i] for i in whole if i < usual), max(usual, model.window.per_year))
     busiest = max(rates)
@@ -132,7 +134,7 @@ def _rejections(
     pooled = (rejected[:usual].sum() + 1) / (rows[:usual].sum() + 2)
     is_rare = bdtrc(rejected - 1, rows, max(normal, min(pooled, normal + 0.1))) < _rare(model)
     jumped = (shares > normal + max(REJECTED_JUMP, normal / 2)) & is_rare
-    too_many = (shares > model.alarms.rejected_limit) & (is_rare | (rejected > 10))
+    too_many = (shares > model.alarms.rejected_limit) & (is_rare | (rejected >= FEWEST_REJECTED))
     for index in np.flatnonzero(jumped | too_many).tolist():
         share = round(float(shares[index]) * 20) / 20
         yield index, {"share": share, "usual_share": round(normal * 20) / 20}

@@ -1,6 +1,7 @@
 """Whether a learned threshold is farther from the operating point than its owner tolerates."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 
 from monitor.counts import Period, WindowCounts
 from monitor.evaluate.record import Record
@@ -24,17 +25,20 @@ def operating_point_gap(
     last_day = record.closed[-1].window.last_day
     points = [point for point in model.operating_point if point.since <= last_day]
     if not points:
-        return None
+        return "no_operating_point"
     sound = [
         counts
         for counts in record.closed
-        if counts.window.end > points[-1].since and counts.window not in faults and counts.tallies
+        if counts.window.end > points[-1].since
+        and counts.window not in faults
+        and counts.tally().total
     ]
     band = points[-1].value - tolerance, points[-1].value + tolerance
     latest = None
     # Going back to the last clear verdict spares a fit for every window.
     for end in reversed(_month_ends(sound)):
-        year = Period(sound[max(end - model.window.per_year, 0) : end])
+        start = sound[end - 1].window.end - timedelta(days=366)
+        year = Period([counts for counts in sound[:end] if counts.window.start >= start])
         fit = fit_equation(year.by_window(), form, model.scale, year.panels())
         threshold = fit.majority if model.alarms.tolerance_on == "majority_vote" else fit.rate
         latest = latest or threshold
@@ -69,7 +73,7 @@ def _may_show(year: Period, fewest: int) -> bool:
 
 def _side(fit: Fit, threshold: Threshold, band: tuple[float, float]) -> str | None:
     """None where the fit has no threshold at all."""
-    if threshold.status is Status.NOT_REACHED and fit.equation:
+    if threshold.status is Status.NOT_REACHED and fit.equation and fit.equation.scale.is_risk:
         # Off the scale: the curve stays to one side of a half across the band.
         low, high = (fit.equation.chance_at(min(max(edge, 0), 1)) for edge in band)
         if high and high.high is not None and high.high < 0.5:

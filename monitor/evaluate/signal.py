@@ -82,5 +82,5 @@ class Signals:
     # For each test that the config calls for but that is not running, a short code for why:
     # "baseline_open" (not yet closed), "baseline_short" (too few sound windows), "baseline_thin"
     # (too few patients with the event, or without it), "no_outcome_follow_up" (it is not set),
-    # "no_threshold" (none to set beside the operating point).
+    # "no_threshold" (none to set beside the operating point), "no_operating_point" (none in force).
     cannot_judge: Mapping[Kind, str] = field(default_factory=dict)

@@ -40,20 +40,26 @@ class Course:
         self.afterwards: list[Alarm | None] = []
         alarm = kept = None
         first = 0  # no span reaches back before this window
+        after_kept = 0
         for now, mark in enumerate(withdrawn):
             alarm, first = self._step(alarm, first, now)
             self.at_close.append(alarm)
             if mark is None:
-                kept = alarm
+                kept, after_kept = alarm, now + 1
             elif now + 1 == len(withdrawn) or withdrawn[now + 1] != mark:
-                alarm, first = kept, now + 1
+                self._forget(after_kept, now + 1)
+                alarm, first, after_kept = kept, now + 1, now + 1
             self.afterwards.append(alarm)
         self.standing = alarm and self._reconsidered(alarm, min(first, alarm.start))
+
+    def _forget(self, start: int, end: int) -> None:
+        self._running[:, end:] -= self._running[:, [end]] - self._running[:, [start]]
+        self._running[:, start:end] = self._running[:, [start]]
 
     def _step(self, alarm: Alarm | None, first: int, now: int) -> tuple[Alarm | None, int]:
         if alarm is None:
             return self._raise(first, now, raised=now), first
-        if (back_since := self._back_since(alarm, now)) is None:
+        if (back_since := self._back_since(alarm, first, now)) is None:
             return alarm, first
         # One change that gives way to another is still one alarm.
         return self._raise(back_since, now, alarm.raised), back_since
@@ -71,10 +77,10 @@ class Course:
         sign = float(np.sign(looks.size[now, span, direction]))
         return Alarm(raised, int(starts[span]), int(direction), sign)
 
-    def _back_since(self, alarm: Alarm, now: int) -> int | None:
+    def _back_since(self, alarm: Alarm, first: int, now: int) -> int | None:
         """The start of the shortest recent span that shows the change to be gone, if one does."""
         looks, along = self._looks, alarm.direction
-        since_raised = now - max(alarm.raised, alarm.start)
+        since_raised = now - max(alarm.raised, alarm.start, first - 1)
         if since_raised < self._shortest_return:
             return None
         starts = np.maximum(now + 1 - looks.spans, alarm.start)
@@ -95,7 +101,7 @@ class Course:
         """With the start and direction that best fit all the windows seen since."""
         starts = np.arange(first, max(alarm.raised, alarm.start) + 1)
         weighted, precision = self._running[:, [-1]] - self._running[:, starts]
-        strength = ratio(weighted**2, precision)
+        strength = ratio(weighted**2, precision) * self._looks.fires[alarm.start :].any(axis=(0, 1))
         start, direction = np.unravel_index(strength.argmax(), strength.shape)
         sign = float(np.sign(weighted[start, direction]))
         return replace(alarm, start=int(starts[start]), direction=int(direction), sign=sign)

@@ -15,6 +15,9 @@ from monitor.stats.tally import Bools, Floats, Ints
 from monitor.stats.wobble import SIZES, turnover, weigh_sizes
 
 BUDGET_YEARS = 3
+# The directions overlap and all looks share one baseline, so false alarms come in clumps. Found
+# by simulation, this spends the whole budget when windows wobble by 0.2 log-odds.
+CLUMPING = 1.35
 # Sums windows, by rows of a table, into the sets that are compared with the baseline.
 Gather = Callable[[Floats], Floats]
 
@@ -77,9 +80,8 @@ class Looks:
 
 
 def spans_for(per_year: int) -> Ints:
-    """From one window to a year, each about half as long again as the last."""
-    count = 1 + int(np.ceil(np.log(per_year) / np.log(1.4)))
-    return np.unique(np.geomspace(1, per_year, count).round().astype(np.int64))
+    """From one window to a year, in a dozen equal ratios."""
+    return np.unique(np.geomspace(1, per_year, 12).round().astype(np.int64))
 
 
 @cache
@@ -100,7 +102,7 @@ def level_per_look(budget: float, per_year: int) -> float:
         x = -ndtri(level / 2) / np.sqrt(spans)
         # A year's window is one look; shorter ones overlap at both ends.
         looks = np.sum(is_news(x) * is_news(x * np.sqrt(steps))) if per_year > 1 else 1
-        level = budget / (BUDGET_YEARS * per_year * looks)
+        level = CLUMPING * budget / (BUDGET_YEARS * per_year * looks)
     return float(level)
 
 
@@ -159,8 +161,6 @@ def _look(
 
     by_stratum = series.excess(gather)
     excess = Excess(*np.stack([direction.of(by_stratum) for direction in directions], axis=-1))
-    for index, direction in enumerate(directions):
-        excess.variance[:, :, index] *= np.reshape(direction.in_force, (-1, 1))
     information = excess.variance * (excess.variance > 1e-6)
     size = ratio(excess.events, information)
     variance = ratio(excess.tail_variance(), information**2)
@@ -173,6 +173,8 @@ def _look(
     lumpiness = ratio(gather(n**2), gather(n) ** 2)
     allowed = np.array([level_per_look(rule.budget * d.share, rule.per_year) for d in directions])
     fires = (np.abs(size) >= rule.smallest) & (size**2 > variance * ndtri(allowed / 2) ** 2)
+    for index, direction in enumerate(directions):
+        fires[:, :, index] &= np.reshape(direction.in_force, (-1, 1))
     wobble = np.zeros_like(size)
     for rhythm in rhythms:
         left = rhythm.share_left(lumpiness)

@@ -108,11 +108,16 @@ def shown_clinicians(practice: Practice, rule: Disclosure) -> ShownVariation | N
     if found is None or not _allows(rule, practice.period, EVERYONE):
         return None
     names = {k: v for counts in practice.period.windows for k, v in counts.clinician_names.items()}
-    sizes = rule.shown([(one.n,) for one in found.clinicians])
-    arms = rule.shown([rule.arms(one.n, one.treated) for one in found.clinicians])
+    counts = [(one.n, one.treated) for one in found.clinicians]
+    # Those without a clinician get no row, but could be had by subtraction.
+    everyone = practice.fit()
+    n, treated = map(sum, zip(*counts, strict=True))
+    counts.append((everyone.n - n, everyone.treated - treated))
+    sizes = rule.shown([(n,) for n, _ in counts])
+    arms = rule.shown([rule.arms(*panel) for panel in counts])
     rows = []
-    for one, has_size, has_arms in zip(found.clinicians, sizes, arms, strict=True):
-        label = names.get(one.pseudonym) or f"C-{one.pseudonym % 2**40:010X}"
+    for one, has_size, has_arms in zip(found.clinicians, sizes, arms, strict=False):
+        label = names.get(one.pseudonym) or clinician_label(one.pseudonym)
         flag = None if rule.is_small(one.n) else one.flag
         row = ShownClinician(label, rule.count(one.n) if has_size else None, flag)
         if has_size and has_arms:
@@ -134,6 +139,10 @@ def shown_clinicians(practice: Practice, rule: Disclosure) -> ShownVariation | N
         rule.threshold(found.slowest),
         found.funnel,
     )
+
+
+def clinician_label(pseudonym: int) -> str:
+    return f"C-{pseudonym % 2**40:010X}"
 
 
 def shown_turnover(

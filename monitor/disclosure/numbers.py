@@ -86,21 +86,20 @@ class Numbers:
 
     def moments(self, moments: Moments) -> tuple[float, float] | None:
         """A characteristic's mean and standard deviation."""
-        n, total = moments.n, float(moments.total)
+        n, total, squares = moments.n, float(moments.total), float(moments.squares)
         if n < max(self.fewest, 2):
             return None
-        mean: float | None = total / n
-        scatter = max(moments.squares - total**2 / n, 0.0)
-        if moments.squares == total and total.is_integer():
-            # A column of 0s and 1s: its mean is a share.
-            mean = self.share(total, n)
-            scatter = n * mean * (1 - mean) if mean else 0.0
+        mean, scatter = total / n, max(squares - total**2 / n, 0.0)
+        if total and abs((nonzero := total**2 / squares) - round(nonzero)) < 1e-7 < nonzero:
+            # A column of zeros and one other value, such as a flag: its mean is a share.
+            if (share := self.share(round(nonzero), n)) is None:
+                return None
+            value = squares / total
+            mean, scatter = value * share, value**2 * n * share * (1 - share)
         elif total.is_integer() and self.is_small(round(scatter, 6)):
             # Whole numbers, nearly all the same: the scatter counts the few that are not.
             return None
-        return (
-            None if mean is None else (self.digits(mean), self.digits((scatter / (n - 1)) ** 0.5))
-        )
+        return self.digits(mean), self.digits((scatter / (n - 1)) ** 0.5)
 
     def digits(self, value: float) -> float:
         return float(f"{value:.{DIGITS}g}") if self.published else value

@@ -15,7 +15,7 @@ from monitor.stats.threshold import Estimate, Status, Threshold, difference
 if TYPE_CHECKING:
     from monitor.config.model import Study
     from monitor.config.source import Group
-    from monitor.evaluate.practice import Contrast
+    from monitor.evaluate.practice import Contrast, Practice
     from monitor.evaluate.signal import Change
     from monitor.stats.equation import Fit
 
@@ -132,6 +132,9 @@ class Disclosure(Numbers):
             self.share(above.total - above.total_treated, above.total) if has_cells else None,
             self.share(below.total_treated, below.total) if has_cells else None,
         )
+
+    def cutoffs(self, practice: "Practice") -> dict[float, ShownCutoff]:
+        return {cutoff: self.cutoff(practice.at(cutoff)) for cutoff in practice.cutoffs}
 
     def contrast(self, contrast: "Contrast") -> ShownDifference:
         earlier, later = contrast.earlier.fit(), contrast.later.fit()

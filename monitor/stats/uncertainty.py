@@ -1,12 +1,13 @@
 """Sampling error, widened by what windows or clinicians vary beyond chance."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
-from monitor.stats.tally import Floats
+from monitor.stats.aggregates import Panels
+from monitor.stats.tally import Cells, Floats
 
 NORMAL_DEGREES = 1e9
 
@@ -31,6 +32,29 @@ class Spread:
         degrees = 1 / np.sum(shares**2) - 1
         between = (sums.T / np.maximum(1 - shares, 1e-9)) @ sums
         return cls(between, weighted.T @ influence, degrees)
+
+    @classmethod
+    def of_panels(
+        cls, influence: Callable[[Cells], Floats], fine: Cells, panels: Panels
+    ) -> "Spread":
+        """Between clinicians. `fine` holds the same patients, by fine score bin."""
+        cells = panels.cells()
+        if np.ptp(panels.bin):
+            return cls.of(influence(cells), cells.n, panels.clinician)
+
+        # With a single bin, a panel tells only each arm's count and sum of scores. Influence
+        # is replaced by its straight line in each arm, which those two add up exactly.
+        def lines(part: Cells) -> Floats:
+            x = (part.score - fine.score.mean()) / fine.score.std()
+            arms = np.column_stack([part.treated, 1 - part.treated])
+            return np.column_stack([arms, arms * x[:, None]])
+
+        root = np.sqrt(fine.n)[:, None]
+        coefficients = np.linalg.lstsq(lines(fine) * root, influence(fine) * root)[0]
+        each = lines(fine) @ coefficients * root
+        spread = cls.of(lines(cells) @ coefficients, cells.n, panels.clinician)
+        # Patients without a clinician are in no panel.
+        return replace(spread, by_chance=each.T @ each * cells.n.sum() / fine.n.sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,58 @@
+"""The thresholds over time, with short windows pooled so that a long history stays legible."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from monitor.counts import Period, WindowCounts
+from monitor.evaluate.findings import Findings
+from monitor.evaluate.practice import Practice
+from monitor.stats.compare import compare_at_equal_risk
+from monitor.stats.threshold import Estimate
+from monitor.windows import Unit
+
+MOST_POINTS = 72
+
+
+@dataclass(frozen=True)
+class Point:
+    practice: Practice
+    per_1000: Estimate | None  # more treated at equal risk than in the reference, once it is over
+
+
+def reference(findings: Findings) -> Practice | None:
+    """What the trend is read against: the baseline, or else the period before the split."""
+    split = findings.contrasts.get("split")
+    return findings.baseline or (split.earlier if split else None)
+
+
+def sound_windows(findings: Findings) -> list[WindowCounts]:
+    faults = findings.signals.faults if findings.signals else {}
+    every = (counts for practice in findings.windows for counts in practice.period.windows)
+    return [counts for counts in every if counts.tally().total and counts.window not in faults]
+
+
+def pooling_unit(findings: Findings) -> Unit | None:
+    """None where each window can stand alone."""
+    starts = [counts.window.start for counts in sound_windows(findings)]
+    if len(starts) <= MOST_POINTS:
+        return None
+    return next((u for u in Unit if len(set(map(u.edge_after, starts))) <= MOST_POINTS), Unit.YEAR)
+
+
+def trend(findings: Findings) -> list[Point]:
+    unit, study, against = pooling_unit(findings) or Unit.DAY, findings.study, reference(findings)
+    span = against.period.span if against else None
+
+    def place(counts: WindowCounts) -> tuple[object, bool]:
+        return unit.edge_after(counts.window.start), bool(span and span.holds(counts.window))
+
+    runs = [(key[1], Period(list(run))) for key, run in groupby(sound_windows(findings), place)]
+    baseline = [period.tally() for is_inside, period in runs if is_inside]
+
+    def per_1000(period: Period) -> Estimate | None:
+        if span is None or period.span.start < span.end:
+            return None
+        found = compare_at_equal_risk(baseline, [period.tally()], study.scale, study.cutoffs)
+        return found.practice_per_1000 if found else None
+
+    return [Point(Practice(p, study, findings.forms), per_1000(p)) for _, p in runs]

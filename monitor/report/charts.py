@@ -1,0 +1,100 @@
+"""Which figures a model's findings allow, by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from monitor.evaluate.findings import Findings
+from monitor.report.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from monitor.report.plots.canvas import Drawing
+
+FEWEST_BINS = 3  # for a curve
+
+
+@dataclass(eq=False)
+class Charts:
+    """`name in charts` works out only as much as that figure needs."""
+
+    _view: View
+
+    def __contains__(self, name: str) -> bool:
+        return self._drawing(name) is not None
+
+    def image(self, name: str, kind: str) -> bytes:
+        from monitor.report.plots import canvas
+
+        if not (drawing := self._drawing(name)):
+            raise KeyError(f'there is no figure "{name}"; test with `"{name}" in charts` first')
+        return canvas.image(drawing, kind)
+
+    def _drawing(self, name: str) -> "Drawing | None":
+        if name.startswith(("equation", "overlay")):
+            return self._practice.get(name)
+        if name == "funnel":
+            return self._clinicians.get(name)
+        return (self._trend if name.startswith("trend") else self._outcomes).get(name)
+
+    @cached_property
+    def _practice(self) -> dict[str, "Drawing"]:
+        from monitor.report.plots import practice
+
+        view, found = self._view, dict[str, Callable[..., None]]()
+        if view.current and view.current.fit.treated:
+            found["equation"] = partial(practice.fitted, view, view.current)
+        for name in ("baseline", "split"):
+            pair = view.contrasts.get(name)
+            if pair and pair.earlier.fit.treated and pair.later.fit.treated:
+                found[f"overlay_{name}"] = partial(practice.overlaid, view, pair)
+        return found
+
+    @cached_property
+    def _trend(self) -> dict[str, "Drawing"]:
+        from monitor.report.plots import trend
+
+        view, found = self._view, dict[str, Callable[..., None]]()
+        if any(point.per_1000 for point in view.trend):
+            found["trend_equal_risk"] = partial(trend.at_equal_risk, view)
+        for role in ("majority", "rate"):
+            values = [getattr(point.fit, role).value for point in view.trend]
+            if len(values) > 1 and any(value is not None for value in values):
+                found[f"trend_{role}"] = partial(trend.threshold, view, role)
+        return found
+
+    @cached_property
+    def _clinicians(self) -> dict[str, "Drawing"]:
+        from monitor.report.plots.clinicians import funnel
+
+        found = self._view.clinicians
+        is_drawn = found and any(one.expected for one in found.clinicians)
+        return {"funnel": partial(funnel, found)} if found and is_drawn else {}
+
+    @cached_property
+    def _outcomes(self) -> dict[str, "Drawing"]:
+        from monitor.report.plots import outcomes
+
+        view, found = self._view, dict[str, Callable[..., None]]()
+        performance = view.performance
+        if not (performance and performance.auc and len(performance.bins().n) >= FEWEST_BINS):
+            return found
+        found["roc"] = partial(outcomes.roc, view, performance)
+        found["calibration"] = partial(outcomes.calibration, view, performance)
+        if performance.risks is not None:
+            found["decision_curve"] = partial(outcomes.decision_curve, view, performance)
+        for name, panel in view.panels.items():
+            if len(panel.performance.bins().n) >= FEWEST_BINS:
+                found[f"threshold_plot_{name}"] = partial(outcomes.threshold_plot, view, panel)
+        return found
+
+
+def figures(findings: Findings) -> dict[str, "Figure"]:
+    """Each figure of the report, to restyle or save."""
+    from monitor.report.plots import canvas
+
+    charts = Charts(View(findings))
+    drawings = charts._practice | charts._trend | charts._clinicians | charts._outcomes
+    return {name: canvas.draw(drawing) for name, drawing in drawings.items()}

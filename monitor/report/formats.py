@@ -1,0 +1,92 @@
+"""Numbers and dates as people read them. A value of None has been suppressed."""
+
+from datetime import UTC, date, datetime, timedelta
+
+from monitor.stats.scale import Scale
+from monitor.windows import Window
+
+SUPPRESSED = "suppressed"
+MINUS = "\N{MINUS SIGN}"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    if value is None:
+        return SUPPRESSED
+    rounded = float(f"{value:.{digits}g}") or 0.0
+    return f"{rounded:,.12f}".rstrip("0").rstrip(".").replace("-", MINUS)
+
+
+def signed(value: float | None, digits: int = 3) -> str:
+    return ("+" if value and value > 0 else "") + number(value, digits)
+
+
+def count(value: float | None) -> str:
+    return SUPPRESSED if value is None else f"{round(value):,}".replace("-", MINUS)
+
+
+def change(per_1000: float) -> str:
+    return ("+" if round(per_1000) > 0 else "") + count(per_1000)
+
+
+def slight(value: float) -> str:
+    return signed(value, 2)
+
+
+def percent(share: float | None) -> str:
+    return SUPPRESSED if share is None else f"{_hundredths(share)}%"
+
+
+def score(value: float, scale: Scale) -> str:
+    """An estimate on the model's scale."""
+    return percent(value) if scale.is_risk else number(value)
+
+
+def cutoff(value: float, scale: Scale) -> str:
+    """A score that somebody chose, in full."""
+    return scale.show(value, digits=8).replace("-", MINUS)
+
+
+def distance(value: float, scale: Scale) -> str:
+    """A signed difference of scores; on a risk scale, in percentage points."""
+    return ("+" if value > 0 else "") + (_hundredths(value) if scale.is_risk else number(value))
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {number(p, 2)}"
+
+
+def day(when: date | str) -> str:
+    when = date.fromisoformat(when) if isinstance(when, str) else when
+    return f"{when.day} {when:%b %Y}"
+
+
+def moment(when: datetime) -> str:
+    return f"{day(when.astimezone(UTC))}, {when.astimezone(UTC):%H:%M} UTC"
+
+
+def span(window: Window) -> str:
+    start, end, last = window.start, window.end, window.last_day
+    if start == date.min:
+        return "All dates" if end == date.max else f"Before {_edge(end)}"
+    if end == date.max:
+        return f"From {_edge(start)}"
+    style = "%Y" if start.month == end.month == 1 else "%b %Y"
+    is_whole = start.day == end.day == 1
+    ends = [when.strftime(style) if is_whole else day(when) for when in (start, last)]
+    return " to ".join(dict.fromkeys(ends))
+
+
+def duration(length: timedelta) -> str:
+    units = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+    seconds = round(length.total_seconds())
+    unit = next(name for name, size in units.items() if seconds % size == 0)
+    amount = seconds // units[unit]
+    return f"{amount:,} {unit}{'' if amount == 1 else 's'}"
+
+
+def _edge(when: date) -> str:
+    return str(when.year) if (when.month, when.day) == (1, 1) else day(when)
+
+
+def _hundredths(share: float) -> str:
+    return number(share * 100, 2 if abs(share) < 0.1 else 3)

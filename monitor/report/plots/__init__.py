@@ -1,0 +1,1 @@
+"""The figures. Importing any of these modules imports Matplotlib."""

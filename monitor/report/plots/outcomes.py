@@ -1,0 +1,94 @@
+"""The score against outcomes: ROC, the probability threshold plot, calibration and net benefit."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from monitor.report import formats
+from monitor.report.outcomes import Performance
+from monitor.report.plots import canvas
+from monitor.report.plots.practice import limits
+from monitor.report.view import Panel, View
+from monitor.stats.confusion import USUAL_MEASURES, wilson
+from monitor.stats.scale import Scale
+
+MEASURE_STYLES = {
+    "sensitivity": ("Sensitivity", canvas.GREEN, "-"),
+    "specificity": ("Specificity", canvas.PURPLE, (0, (5, 1.5))),
+    "ppv": ("PPV", canvas.ORANGE, (0, (4, 1, 1, 1))),
+    "npv": ("NPV", canvas.SKY, (0, (1, 1))),
+    "f1": ("F1", "#6b4c1e", (0, (2, 2))),
+    "accuracy": ("Accuracy", canvas.GREY, "-"),
+    "queue_rate": ("Queue rate", "#332288", (0, (4, 1, 1, 1, 1, 1))),
+}
+MARKERS = {"operating_point": "D", "guideline": "o", "majority": "s", "rate": "^"}
+
+
+def roc(view: View, performance: Performance, axes: Axes) -> None:
+    sensitivity, specificity = map(performance.confusion.measure, ("sensitivity", "specificity"))
+    label = f"Score, AUC {formats.number(performance.auc.value)}" if performance.auc else "Score"
+    axes.plot([0, 1], [0, 1], color=canvas.PALE, linewidth=1.5)
+    axes.plot(1 - specificity.value, sensitivity.value, color=canvas.INK, label=label)
+    for mark in reversed(view.marks):
+        if at := performance.at(mark.edge):
+            point = (1 - at["specificity"].value, at["sensitivity"].value)
+            colour, is_guideline = canvas.MARK_STYLES[mark.role]["color"], mark.role == "guideline"
+            label = canvas.mark_label(mark.role, mark.score, view.scale)
+            face = "white" if is_guideline else colour
+            axes.plot(*point, MARKERS[mark.role], color=colour, mfc=face, ms=7.5, label=label)
+            if is_guideline:
+                text = formats.cutoff(mark.score, view.scale)
+                axes.annotate(text, point, (7, -10), textcoords="offset points", fontsize=8.5)
+    axes.set(xlim=(0, 1), xlabel=f"1 {formats.MINUS} specificity")
+    axes.xaxis.set_major_formatter(canvas.score_ticks(Scale.PROBABILITY))
+    canvas.share_axis(axes, "Sensitivity")
+
+
+def threshold_plot(view: View, panel: Panel, axes: Axes) -> None:
+    table, fit = panel.performance.confusion, panel.fit
+    canvas.score_axis(axes, view.scale, limits(view))
+    axes.set_xlabel(f"Cut-off: {axes.get_xlabel().lower()}")
+    for name in dict.fromkeys([*USUAL_MEASURES, *view.options.measures]):
+        label, colour, dashes = MEASURE_STYLES[name]
+        # The last cut-off is the highest score of all, far beyond the last one counted.
+        band = type(whole := table.measure(name))(*(values[:-1] for values in whole))
+        canvas.banded(axes, table.cutoff[:-1], band, colour, label=label, linestyle=dashes)
+    learned = [("majority", fit.majority.value), ("rate", fit.rate.value)]
+    canvas.rule_marks(axes, [("operating_point", view.operating_point), *learned], view.scale)
+    canvas.share_axis(axes, "Value at the cut-off")
+
+
+def calibration(view: View, performance: Performance, axes: Axes) -> None:
+    bins = performance.bins(10)
+    observed = wilson(bins.outcomes, bins.outcome_known)
+    errors = [observed.value - observed.low, observed.high - observed.value]
+    label = "Observed, with 95% interval"
+    axes.errorbar(
+        bins.score, observed.value, errors, fmt="o", color=canvas.BLUE, linewidth=1.2, label=label
+    )
+    top = min(1.1 * float(np.nanmax(observed.high)), 1.0)
+    if view.scale.is_risk:
+        right = min(1.1 * float(bins.score.max()), 1.0)
+        top = max(top, right)
+        axes.plot([0, 1], [0, 1], "--", color=canvas.GREY, linewidth=1.1, label="As predicted")
+        canvas.score_axis(axes, view.scale, (0, right))
+    else:
+        canvas.score_axis(axes, view.scale, limits(view))
+    canvas.share_axis(axes, "Patients with the outcome", top)
+
+
+def decision_curve(view: View, performance: Performance, axes: Axes) -> None:
+    table, risks = performance.confusion, performance.risks
+    assert risks is not None
+    by_score, everyone = (100 * benefit[:-1] for benefit in table.net_benefit(risks))
+    axes.plot(risks[:-1], by_score, color=canvas.GREEN, label="Treat the flagged")
+    axes.plot(risks[:-1], everyone, color=canvas.PURPLE, linestyle="--", label="Treat everyone")
+    axes.axhline(0, color=canvas.GREY, linewidth=1.1, label="Treat nobody")
+    canvas.score_axis(axes, Scale.PROBABILITY, (0, min(1.05 * float(risks[-2]), 1.0)))
+    top = 110 * float((table.tp[0] + table.fn[0]) / table.n[0])
+    axes.set(ylim=(-0.2 * top, top), ylabel="Net benefit per 100 patients")
+    axes.set_xlabel("Risk at which treatment is worth it")
+    for mark in view.marks:
+        if mark.role != "guideline" and table.cutoff[0] <= mark.score <= table.cutoff[-2]:
+            label = canvas.mark_label(mark.role, mark.score, view.scale)
+            risk = float(np.interp(mark.score, table.cutoff, risks))
+            axes.axvline(risk, label=label, **canvas.MARK_STYLES[mark.role])

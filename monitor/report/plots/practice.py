@@ -1,0 +1,80 @@
+"""The fitted equation: alone, and for two periods overlaid (Patel et al., Figures 2A and 3)."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from monitor.report import formats
+from monitor.report.periods import Compared, ShownPeriod
+from monitor.report.plots import canvas
+from monitor.report.view import View
+from monitor.stats.confusion import Band
+
+DOTS = 25
+
+
+def limits(view: View, scores: Iterable[float | None] = ()) -> tuple[float, float]:
+    """The usual scores, widened to the scores of interest unless those lie far outside."""
+    low, high = view.score_range
+    width = (high - low) or abs(high) or 1.0
+    marks = [s for s in (*scores, *(mark.score for mark in view.marks)) if s is not None]
+    near = [score for score in marks if low - 1.5 * width < score < high + 1.5 * width]
+    low, high = min([low, *near]) - 0.04 * width, max([high, *near]) + 0.04 * width
+    if not view.scale.is_risk:
+        return low, high
+    return (0 if low < high / 4 else low), min(high, 1)
+
+
+def fitted(view: View, period: ShownPeriod, axes: Axes) -> None:
+    fit = period.fit
+    canvas.score_axis(axes, view.scale, limits(view))
+    top = _equation(axes, period, canvas.INK, "Fitted, with 95% band", dots="Observed")
+    left = axes.get_xlim()[0]
+    learned = (("majority", fit.majority, 0.5), ("rate", fit.rate, fit.treated_share))
+    for role, threshold, chance in learned:
+        if (score := threshold.value) is not None and left <= score <= axes.get_xlim()[1]:
+            label = canvas.mark_label(role, score, view.scale)
+            corner = np.array([[left, score, score], [chance, chance, 0]])
+            axes.plot(*corner, label=label, marker="o", markevery=[1], **canvas.MARK_STYLES[role])
+        elif role == "majority" and fit.slope is not None:
+            label = f"Majority vote: {'off this axis' if score else 'none'}"
+            axes.axhline(0.5, label=label, **canvas.MARK_STYLES[role])
+    fixed = [(m.role, m.score) for m in view.marks if m.role in ("operating_point", "guideline")]
+    canvas.rule_marks(axes, fixed, view.scale)
+    canvas.share_axis(axes, "Patients treated", top)
+
+
+def overlaid(view: View, compared: Compared, axes: Axes) -> None:
+    periods = ((compared.earlier, canvas.GREY, "--"), (compared.later, canvas.PURPLE, "-"))
+    canvas.score_axis(axes, view.scale, limits(view, (p.fit.majority.value for p, *_ in periods)))
+    tops = []
+    for period, colour, dashes in periods:
+        tops.append(_equation(axes, period, colour, formats.span(period.span), dashes))
+        if (score := period.fit.majority.value) is not None and score <= axes.get_xlim()[1]:
+            label = canvas.mark_label("majority", score, view.scale)
+            axes.plot([score] * 2, [0, 0.5], dashes, color=colour, linewidth=1)
+            axes.plot(score, 0.5, "D" if dashes == "-" else "s", color=colour, label=label)
+    canvas.rule_marks(axes, [("operating_point", view.operating_point)], view.scale)
+    canvas.share_axis(axes, "Patients treated", max(tops))
+
+
+def _equation(
+    axes: Axes, period: ShownPeriod, colour: str, label: str, dashes: str = "-", dots: str = ""
+) -> float:
+    """Draws the curve and the binned rates, and gives the height that they need."""
+    low, high = axes.get_xlim()
+    # The log form bends most near zero.
+    scores = low + (high - low) * np.linspace(0.03, 1, 60) ** 2
+    curve, bins = period.curve(scores), period.bins(DOTS if dots else DOTS // 2)
+    heights = [0.55]
+    if curve:
+        canvas.banded(axes, scores, Band(*curve), colour, label=label, linestyle=dashes)
+        heights.append(np.nanmax(curve.high, initial=0))
+    if bins.total:
+        rates, face = bins.treated / bins.n, canvas.GREY if dots else colour
+        name = dots or ("" if curve else label)
+        sizes = canvas.dot_sizes(bins.n) * (1 if dots else 0.5)
+        axes.scatter(bins.score, rates, sizes, face, alpha=0.55, linewidths=0, label=name)
+        heights.append(rates.max())
+    return min(float(max(heights)) + 0.05, 1.0)

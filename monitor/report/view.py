@@ -1,0 +1,256 @@
+"""All that a template or a figure may know of the findings. Each part is worked out on first use."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from monitor.counts import EVERYONE, Level, Period
+from monitor.disclosure import Disclosure, ShownFit
+from monitor.disclosure.audit import (
+    ShownSubgroup,
+    ShownTurnover,
+    ShownVariation,
+    shown_clinicians,
+    shown_subgroups,
+    shown_turnover,
+)
+from monitor.evaluate.findings import Findings
+from monitor.evaluate.outcomes import levels_side_by_side, periods_side_by_side
+from monitor.evaluate.practice import Practice
+from monitor.evaluate.signal import Kind, Signal, Signals
+from monitor.evaluate.trend import pooling_unit, trend
+from monitor.report.candidates import Candidate, Mark, quantile, round_marks
+from monitor.report.outcomes import Performance
+from monitor.report.patients import left_out
+from monitor.report.periods import Compared, ShownPeriod
+from monitor.stats.confusion import USUAL_MEASURES
+from monitor.stats.further import Trial
+from monitor.stats.tally import pool
+from monitor.stats.threshold import Estimate
+from monitor.windows import Unit, Window
+
+
+@dataclass(frozen=True)
+class TrendPoint:
+    span: Window
+    fit: ShownFit
+    per_1000: Estimate | None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One probability threshold plot."""
+
+    performance: Performance
+    fit: ShownFit  # of the same patients, for its learned thresholds
+
+
+@dataclass(eq=False)
+class View:
+    """Rounded when `published`; otherwise exact, with only the small counts suppressed."""
+
+    _findings: Findings = field(repr=False)
+    published: bool = True
+
+    def __post_init__(self) -> None:
+        findings, study = self._findings, self._findings.study
+        self._rule = Disclosure.of(study, published=self.published)
+        self._signals = findings.signals or Signals()
+        self.name, self.scale, self.options = study.name, study.scale, study.report
+        self.min_cell_size, self.alarms, self.split = study.min_cell_size, study.alarms, study.split
+        self.follow_up, self.outcome_follow_up = study.follow_up, study.outcome_follow_up
+        self.operating_points, self.guidelines = study.operating_point, study.guidelines
+        self.operating_point, self.horizon = findings.operating_point, findings.horizon
+        self.form, self.form_is_provisional = findings.forms.held.name, findings.form_is_provisional
+        self.outcomes_assumed_settled = findings.outcomes_assumed_settled
+        self.is_monitored = findings.signals is not None
+        self.cannot_judge = self._signals.cannot_judge
+        self.faults = _in_runs(self._signals.faults)
+
+    def _shown(self, practice: Practice) -> ShownPeriod:
+        return ShownPeriod(practice, self._rule, self._edges)
+
+    @cached_property
+    def current(self) -> ShownPeriod | None:
+        return self._findings.current and self._shown(self._findings.current)
+
+    @cached_property
+    def baseline(self) -> ShownPeriod | None:
+        return self._findings.baseline and self._shown(self._findings.baseline)
+
+    @cached_property
+    def contrasts(self) -> dict[str, Compared]:
+        found = self._findings.contrasts
+        shown = {
+            c: Compared(self._shown(c.earlier), self._shown(c.later), self._rule.contrast(c))
+            for c in set(found.values())
+        }
+        return {name: shown[contrast] for name, contrast in found.items()}
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        """The scores of interest, in the order in which they keep their counts."""
+        point, current = self.operating_point, self._findings.current
+        roles = [
+            ("operating_point", point),
+            *(("guideline", g) for g in self.guidelines if g != point),
+        ]
+        if current:
+            fit = self._rule.fit(current.fit())
+            roles += [("majority", fit.majority.value), ("rate", fit.rate.value)]
+        return [Mark(role, score, score) for role, score in roles if score is not None]
+
+    @cached_property
+    def _round_marks(self) -> list[Mark]:
+        if not (current := self._findings.current):
+            return []
+        return round_marks(current.period.tally(), [mark.edge for mark in self.marks])
+
+    @cached_property
+    def _edges(self) -> list[float]:
+        """One list for every figure and table, so that no two can be differenced."""
+        if not (current := self._findings.current):
+            return []
+        lower = ShownPeriod(current, self._rule).threshold_at(self.options.rare_chance)
+        zone = lower.high if lower.value is None else lower.value  # a hard protocol has no value
+        learned, others = ([m.edge for m in marks] for marks in (self.marks, self._round_marks))
+        return [edge for edge in (*current.cutoffs, *learned, zone, *others) if edge is not None]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        if not (self.current and (bins := self.current.bins()).total):
+            return []
+        marks, outcomes = [*self.marks, *self._round_marks], self.performance
+        return [
+            Candidate.at(mark, bins, outcomes.at(mark.edge) if outcomes else {})
+            for mark in sorted(marks, key=lambda mark: mark.score)
+        ]
+
+    @cached_property
+    def score_range(self) -> tuple[float, float]:
+        """Where nearly all the scores lie."""
+        periods = [
+            self._findings.outcomes,
+            self._findings.current and self._findings.current.period,
+        ]
+        tally = pool(period.tally() for period in periods if period)
+        return quantile(tally, 0.005), quantile(tally, 0.995)
+
+    @cached_property
+    def forms(self) -> list[Trial]:
+        further = list(dict.fromkeys(self.options.forms))
+        return self.current.forms(further) if self.current and further else []
+
+    @cached_property
+    def performance(self) -> Performance | None:
+        return self._findings.outcomes and self._performance(self._findings.outcomes)
+
+    def _performance(self, period: Period, level: Level = EVERYONE) -> Performance:
+        return Performance(period, self.scale, self._rule, self._edges, level)
+
+    @cached_property
+    def panels(self) -> dict[str, Panel]:
+        """Two periods side by side, or else the one; and then two groups."""
+        findings, latest = self._findings, self._findings.outcomes
+        if latest is None:
+            return {}
+        pair = periods_side_by_side(findings)
+        periods = dict(zip(("earlier", "later"), pair, strict=True)) if pair else {"all": latest}
+        panels = {}
+        for name, period in periods.items():
+            fit = Practice(period, findings.study, findings.forms).fit()
+            panels[name] = Panel(self._performance(period), self._rule.fit(fit))
+        if levels := levels_side_by_side(findings):
+            practice = Practice(latest, findings.study, findings.forms)
+            group = [level for level in latest.levels if level.group == levels[0].group]
+            fits = self._rule.fits({level: practice.fit(level) for level in group})
+            for level in (level for level in levels if fits[level].treated is not None):
+                name = f"{level.group}={level.name}"
+                panels[name] = Panel(self._performance(latest, level), fits[level])
+        return {name: panel for name, panel in panels.items() if panel.performance.outcomes}
+
+    @cached_property
+    def trend(self) -> list[TrendPoint]:
+        points = [(p, self._rule.fit(p.practice.fit())) for p in trend(self._findings)]
+        against = self.baseline or ((split := self.contrasts.get("split")) and split.earlier)
+        may_compare = bool(against and against.fit.treated is not None)
+        return [
+            TrendPoint(
+                point.practice.period.span,
+                fit,
+                self._rule.estimate(point.per_1000)
+                if may_compare and fit.treated is not None
+                else None,
+            )
+            for point, fit in points
+        ]
+
+    @property
+    def trend_unit(self) -> Unit | None:
+        return pooling_unit(self._findings)
+
+    @property
+    def alarmed(self) -> list[Window]:
+        """The windows at whose close the drift alarm stood."""
+        return sorted(self._signals.drift.get(EVERYONE, ()))
+
+    @cached_property
+    def signals(self) -> list[Signal]:
+        """Those that stand, worst first."""
+        ordered = sorted(self._signals.standing, key=lambda signal: list(Kind).index(signal.kind))
+        return [replace(s, change=s.change and self._rule.change(s.change)) for s in ordered]
+
+    def turnover(self, signal: Signal) -> ShownTurnover | None:
+        """Who is behind a drift alarm; None without a clinician column."""
+        change = signal.change
+        return change and shown_turnover(self._findings, change.span, self._rule, signal.level)
+
+    @cached_property
+    def subgroups(self) -> list[ShownSubgroup]:
+        current, outcomes = self._findings.current, self._findings.outcomes
+        if current is None:
+            return []
+        # An analysis pools its periods' outcomes; a subgroup is read beside its own period's.
+        own = current.period if outcomes and not self.is_monitored else outcomes
+        return shown_subgroups(current, self._rule, own)
+
+    @cached_property
+    def clinicians(self) -> ShownVariation | None:
+        return self._findings.current and shown_clinicians(self._findings.current, self._rule)
+
+    @property
+    def left_out(self) -> dict[Window, dict[str, dict[str, int | None]]]:
+        """Rows by kind and reason, in the periods compared and in any faulty windows since."""
+        findings = self._findings
+        pair = findings.contrasts.get("split") or findings.contrasts.get("baseline")
+        shown = [pair.earlier, pair.later] if pair else [findings.current]
+        periods = [practice.period for practice in shown if practice]
+        # The reasons matter most in the windows that they spoiled, which no period holds.
+        spoiled = [
+            c
+            for p in findings.windows
+            for c in p.period.windows
+            if c.window in self._signals.faults
+        ]
+        periods += [Period(spoiled[-1:])] if spoiled else []
+        return {period.span: left_out(period, self._rule) for period in periods}
+
+
+def _in_runs(faults: Mapping[Window, Kind]) -> dict[Window, Kind]:
+    runs: list[tuple[Window, Kind]] = []
+    for window, kind in sorted(faults.items()):
+        if runs and (runs[-1][0].end, runs[-1][1]) == (window.start, kind):
+            window = Window(runs.pop()[0].start, window.end)
+        runs.append((window, kind))
+    return dict(runs)
+
+
+def headline_performance(findings: Findings) -> dict[str, float]:
+    """The published figures against outcomes, for metrics; one with no value is left out."""
+    view = View(findings)
+    if not (found := view.performance):
+        return {}
+    at = (view.operating_point is not None and found.at(view.operating_point)) or {}
+    summary = ("auc", "harrell_c", "observed_over_expected", "calibration_slope")
+    figures = {n: getattr(found, n) for n in summary} | {n: at.get(n) for n in USUAL_MEASURES}
+    return {name: estimate.value for name, estimate in figures.items() if estimate}

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
 from scipy.special import bdtrc, pdtr
@@ -21,6 +21,7 @@ CHANCE_OF_A_FALSE_FAULT = 0.005  # for each kind, in three years
 SILENT_BELOW = 0.1  # of the treatments expected at equal risk
 REJECTED_JUMP = 0.05
 FEWEST_REJECTED = 11
+LONG_OUTAGE = timedelta(days=14)
 CLEAR_FOR = timedelta(days=7)
 
 Facts = dict[str, float | str]
@@ -29,8 +30,8 @@ Facts = dict[str, float | str]
 @dataclass(frozen=True)
 class Faults:
     kinds: dict[Window, Kind] = field(default_factory=dict)
-    # Faulty windows that had closed before the fault showed, with the day that showed it.
-    withdrawn: dict[Window, date] = field(default_factory=dict)
+    # Faulty windows that had closed before the fault showed, each with its outage's first window.
+    withdrawn: dict[Window, Window] = field(default_factory=dict)
     standing: list[Signal] = field(default_factory=list)
 
 
@@ -52,17 +53,20 @@ def find_faults(record: Record, baseline: Window) -> Faults:
         faults.kinds.update({windows[index]: kind for index in facts})
         faults.standing.extend(_standing(kind, facts, windows))
 
-    feeds = [(closed, "treated", model.follow_up)]
+    feeds = [_Feed(closed, usual, "treated", model.follow_up, model)]
     if model.early_look:
-        feeds.insert(0, (seen, "early", model.early_look))
+        feeds.insert(0, _Feed(seen, usual, "early", model.early_look, model))
+    low = set().union(*(feed.low for feed in feeds))
     told: dict[int, Facts] = {}
-    for counted, measure, wait in feeds:
-        silent = _Feed(counted, usual, measure, model).mark(faults, wait)
+    silences = []
+    for feed in feeds:
         # An outage that the early look reported is no news when its windows close.
-        news: dict[int, Facts] = {index: {} for index in silent if index not in told}
-        if not any(signal.kind is Kind.TREATMENT_SILENT for signal in faults.standing):
-            faults.standing.extend(_standing(Kind.TREATMENT_SILENT, news, windows[: len(counted)]))
+        news: dict[int, Facts] = {
+            index: {} for index in feed.mark(faults, low) if index not in told
+        }
+        silences += _standing(Kind.TREATMENT_SILENT, news, feed.windows)
         told |= news
+    faults.standing.extend(silences[:1])
     return faults
 
 
@@ -141,12 +145,18 @@ def _rejections(
 
 
 class _Feed:
-    """The treatments seen in each window, beside those expected at the baseline's rates."""
+    """The treatments seen `wait` after each window, beside those expected at equal risk."""
 
     def __init__(
-        self, counted: Sequence[WindowCounts], usual: int, measure: str, model: Model
+        self,
+        counted: Sequence[WindowCounts],
+        usual: int,
+        measure: str,
+        wait: timedelta,
+        model: Model,
     ) -> None:
-        self._model, self._windows = model, [counts.window for counts in counted]
+        self.windows = [counts.window for counts in counted]
+        self._wait, self._model = wait, model
         tallies = [counts.tally() for counts in counted]
         self._seen: Floats = np.zeros(len(tallies))
         self._expected: Floats = np.zeros(len(tallies))
@@ -154,24 +164,34 @@ class _Feed:
             table = Strata.of(reference, model.cutoffs, finest=0.25).table(tallies, measure)
             self._seen = table.events.sum(axis=1)
             self._expected = table.n @ table[:usual].pooled().rate
-        self._is_low = self._seen < self._expected - 1.5 * np.sqrt(self._expected)
+        is_low = self._seen < self._expected - 1.5 * np.sqrt(self._expected)
+        self.low: set[int] = set(np.flatnonzero(is_low).tolist())
 
-    def mark(self, faults: Faults, wait: timedelta) -> list[int]:
+    def mark(self, faults: Faults, low: set[int]) -> list[int]:
         """Marks the windows that an outage spoils. Returns those from each one's discovery on."""
         silent: list[int] = []
-        windows, follow_up = self._windows, self._model.follow_up
         for first, shown, last in self._outages():
-            # The feed may have come back partway through the next window.
-            last += last + 1 < len(windows) and bool(self._is_low[last + 1])
-            silent.extend(range(shown, last + 1))
-            for window in windows[self._first_spoilt(first) : last + 1]:
-                if (
-                    window not in faults.kinds
-                    and window.end + follow_up < windows[shown].end + wait
-                ):
-                    faults.withdrawn[window] = windows[shown].end + wait
-                faults.kinds[window] = Kind.TREATMENT_SILENT
+            # The feed may have stopped, and come back, partway through a window.
+            spoilt = range(first - (first - 1 in low), last + (last + 1 in self.low) + 1)
+            self._spoil(faults, spoilt, first, shown)
+            silent.extend(range(shown, spoilt.stop))
+            # Patients in follow-up during a long outage lost their later treatments.
+            stopped = self.windows[first].start
+            long = [
+                i for i in range(shown, last + 1) if self.windows[i].end - stopped >= LONG_OUTAGE
+            ]
+            ended = stopped - self._model.follow_up
+            hit = [i for i in low if i < first and self.windows[i].end >= ended]
+            if long and hit:
+                self._spoil(faults, range(min(hit), first), first, long[0])
         return silent
+
+    def _spoil(self, faults: Faults, indices: range, first: int, shown: int) -> None:
+        known = self.windows[shown].end + self._wait
+        for window in self.windows[indices.start : indices.stop]:
+            if window not in faults.kinds and window.end + self._model.follow_up < known:
+                faults.withdrawn[window] = self.windows[first]
+            faults.kinds[window] = Kind.TREATMENT_SILENT
 
     def _outages(self) -> Iterator[tuple[int, int, int]]:
         """Runs of quiet windows: the first, the one that rules out chance, and the last."""
@@ -182,13 +202,3 @@ class _Feed:
             if (is_rare := pdtr(seen, expected) < _rare(self._model)).any():
                 occupied = first + np.flatnonzero(self._expected[first:end])
                 yield int(occupied[0]), first + int(is_rare.argmax()), end - 1
-
-    def _first_spoilt(self, first: int) -> int:
-        """Patients still in follow-up when the feed stopped lost treatments too."""
-        stopped, spoilt = self._windows[first].start, first
-        for index in range(first - 1, -1, -1):
-            if self._windows[index].end + self._model.follow_up < stopped:
-                break
-            if self._is_low[index]:
-                spoilt = index
-        return spoilt

@@ -15,7 +15,7 @@ from monitor.evaluate.signals import signals
 from monitor.stats.aggregates import Panels
 from monitor.stats.forms import log_form
 from monitor.stats.tally import MEASURES, Tally, pool
-from monitor.windows import midnight
+from monitor.windows import Unit, midnight
 
 START, BASELINE_END, CHANGE = date(2020, 1, 1), date(2022, 1, 1), date(2023, 1, 1)
 OPERATING_POINT = 0.075
@@ -117,6 +117,19 @@ def changing(before, on=CHANGE, until=date.max, **changes):
     return lambda day: after if on <= day < until else before
 
 
+def turning_over(rng, monthly, clinicians, **changes):
+    """Clinicians who vary by 0.5 log-odds, a third of whom are replaced each year."""
+    staff, by_month = {}, {}
+    for month in islice(Unit.MONTH.windows(START, date.max), 60):
+        stay = {c: own for c, own in staff.items() if rng.random() > 1 / 36}
+        new = clinicians - len(stay)
+        staff = stay | dict(
+            zip(rng.integers(2**60, size=new), rng.normal(0, 0.5, new), strict=True)
+        )
+        by_month[month.start] = changing(Practice(monthly, clinicians=staff), **changes)
+    return lambda day: by_month[day.replace(day=1)](day)
+
+
 def simulate(seed, practice, model=None, years=5):
     """Closed windows. `practice` is one, a function of the day, or either for each level."""
     rng, model = np.random.default_rng(seed), model or model_of()
@@ -160,3 +173,7 @@ def after(record, windows):
 
 def judge(record):
     return signals(record, lambda baseline: FORM)
+
+
+def standing(record, kind):
+    return next((signal for signal in judge(record).standing if signal.kind is kind), None)

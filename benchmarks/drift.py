@@ -1,0 +1,180 @@
+"""False alarms and delays of the drift alarm, as a Markdown table.
+
+    python -m benchmarks.drift pipeline    rows in Parquet, through `run_cycle` and a store
+    python -m benchmarks.drift tallies     further cases, from tallies drawn bin by bin
+
+With --cache, a run that was stopped goes on where it left off.
+"""
+
+import argparse
+import json
+import tempfile
+from collections import defaultdict
+from datetime import UTC, date, timedelta
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from benchmarks.drift_cases import FROM_TALLIES, THROUGH_THE_PIPELINE
+from monitor.counts import EVERYONE
+from monitor.evaluate.signal import Kind
+from monitor.pipeline.cycle import run_cycle
+from monitor.store import Store
+from monitor.windows import Unit, midnight
+from tests.support.hospital import CHANGE, START, after, judge, model_of, simulate
+
+END = date(2025, 1, 1)
+NEVER = 99_999  # a delay
+
+
+def decisions(case, rng):
+    """One row a decision, with exactly so many in each month."""
+    days, scores, treated = [], [], []
+    for month in Unit.MONTH.windows(START, END - timedelta(days=1)):
+        now = case.practice(month.start)
+        days.append(np.datetime64(month.start) + rng.integers(month.days, size=case.monthly))
+        scores.append(expit(rng.normal(now.mu, now.sigma, case.monthly)))
+        chance = expit(now.log_odds(scores[-1]) + now.noise * rng.normal())
+        treated.append(rng.random(case.monthly) < chance)
+    day, treated = np.concatenate(days), np.concatenate(treated)
+    rows = {"time": day.astype("datetime64[us]"), "score": np.concatenate(scores)}
+    if case.kind is not Kind.EARLY_DRIFT:
+        return pd.DataFrame(rows | {"treated": treated})
+    is_prompt = rng.random(len(day)) < now.prompt
+    wait = np.where(is_prompt, rng.integers(0, 15, len(day)), rng.integers(15, 181, len(day)))
+    treated_at = np.where(treated, day + wait, np.datetime64("NaT", "D"))
+    return pd.DataFrame(rows | {"treated_at": treated_at.astype("datetime64[us]")})
+
+
+def through_the_pipeline(case, seed, database):
+    """The days on which the first warning and the first drift alarm could be read."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "decisions.parquet")
+        rows = database.from_df(decisions(case, np.random.default_rng(seed)))
+        rows.select("* replace (time::date as time)").to_parquet(
+            str(file), compression="uncompressed"
+        )
+        today = END + timedelta(days=181 if case.settings else 0)
+        model = model_of(source={"file": file}, data_through=today, **case.settings)
+        with Store.open(f"sqlite:///{folder}/state.db") as store:
+
+            def signals_on(day):
+                return run_cycle(model, store, midnight(day, UTC)).findings.signals
+
+            warned = None
+            if case.kind is Kind.EARLY_DRIFT:
+                months = Unit.MONTH.windows(CHANGE, END - timedelta(days=1))
+                days = (month.end + model.early_look for month in months)
+                warned = next((day for day in days if _stands(signals_on(day), case.kind)), END)
+            signals = signals_on(today)
+    assert Kind.DRIFT not in signals.cannot_judge
+    first = min(signals.drift[EVERYONE], default=None)
+    result = {"delay": _delay(model, first and first.end), "faults": len(signals.faults)}
+    if warned and first:
+        result["sooner"] = (first.end + model.follow_up - warned).days * 12 / 365
+    return result
+
+
+def from_tallies(case, seed, database):
+    model = model_of(**case.settings)
+    record = simulate(
+        seed, case.practice_for(seed), model, (END - model.baseline.start).days / 365.3
+    )
+    signals = judge(record)
+    assert case.kind not in signals.cannot_judge
+    if case.kind in (Kind.DRIFT, Kind.SUBGROUP_DRIFT):
+        watched = [case.level]
+        if case.kind is Kind.SUBGROUP_DRIFT and not case.changes:
+            watched = signals.drift.keys() - {EVERYONE}
+        first = min((w.end for level in watched for w in signals.drift[level]), default=None)
+    else:
+        first = _first_standing(record, case.kind)
+    return {"delay": _delay(model, first), "faults": len(signals.faults)}
+
+
+def _first_standing(record, kind):
+    """These kinds keep no history, so each cycle is replayed."""
+    kinds = (kind, Kind.DRIFT) if kind is Kind.EARLY_DRIFT else (kind,)
+    for count, counts in enumerate([*record.closed, *record.early], 1):
+        is_monitored = counts.window.end > record.model.baseline.end
+        if is_monitored and _stands(judge(after(record, count)), *kinds):
+            return counts.window.end
+    return None
+
+
+def _stands(signals, *kinds):
+    return any(signal.kind in kinds for signal in signals.standing)
+
+
+def _delay(model, alarm):
+    """Windows closed from the change to the first alarm; 0 if the alarm came before it."""
+    return len(list(model.window.windows(CHANGE, alarm - timedelta(days=1)))) if alarm else NEVER
+
+
+def print_tables(cases, results):
+    print("| Case | Decisions a month | Series with a false alarm |\n|---|--:|--:|")
+    quiet = [(case, results[_key(case)]) for case in cases if not case.changes]
+    for case, runs in quiet:
+        print(f"| {case.name} | {case.monthly:,} | {_alarms(runs)} of {len(runs)} |")
+    every = [run for _, runs in quiet for run in runs]
+    if every:
+        print(f"| All | | {_alarms(every)} of {len(every):,} ({_alarms(every) / len(every):.1%}) |")
+    print("\n| Case | Decisions a month | Median delay, windows | Quartiles | Within a year |")
+    print("|---|--:|--:|--:|--:|")
+    for case in (case for case in cases if case.changes):
+        runs = [run for run in results[_key(case)] if run["delay"]]
+        delays = np.array([run["delay"] for run in runs])
+        low, median, high = np.quantile(delays, [0.25, 0.5, 0.75], method="higher")
+        found = np.sum(delays <= model_of(**case.settings).window.per_year)
+        sooner = [run["sooner"] for run in runs if "sooner" in run]
+        note = f"; the early look warns {np.median(sooner):.1f} months sooner" if sooner else ""
+        cells = case.name + note, f"{case.monthly:,}", median, f"{low} to {high}"
+        print("|", " | ".join(map(str, cells)), f"| {found} of {len(runs)} |")
+    runs = [run for case in cases for run in results[_key(case)]]
+    print(f"\nSeries with a data fault: {sum(run['faults'] > 0 for run in runs)} of {len(runs):,}")
+
+
+def _alarms(runs):
+    return sum(run["delay"] != NEVER for run in runs)
+
+
+def _key(case):
+    return f"{case.name} at {case.monthly}"
+
+
+def main():
+    ways = {
+        "pipeline": (through_the_pipeline, THROUGH_THE_PIPELINE),
+        "tallies": (from_tallies, FROM_TALLIES),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("way", choices=ways)
+    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--only", default="", help="the cases whose name holds this")
+    parser.add_argument("--cache", type=Path, help="a file of results so far")
+    options = parser.parse_args()
+    run, cases = ways[options.way]
+    chosen = {number: case for number, case in enumerate(cases) if options.only in _key(case)}
+    done = {}
+    if options.cache and options.cache.exists():
+        lines = map(json.loads, options.cache.read_text().splitlines())
+        done = {(key, seed): result for key, seed, result in lines}
+    results, database = defaultdict(list), duckdb.connect(config={"threads": 1})
+    for index in range(options.first_seed, options.first_seed + options.seeds):
+        for number, case in chosen.items():
+            key, seed = _key(case), 100 * index + number
+            if (key, seed) not in done:
+                done[key, seed] = run(case, seed, database)
+                if options.cache:
+                    with options.cache.open("a") as cache:
+                        print(json.dumps([key, seed, done[key, seed]]), file=cache)
+            results[key].append(done[key, seed])
+    print_tables(list(chosen.values()), results)
+
+
+if __name__ == "__main__":
+    main()

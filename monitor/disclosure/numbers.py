@@ -159,7 +159,7 @@ class Numbers:
 
     def _along(self, counts: Floats) -> Floats:
         """Running totals are what is rounded, so that errors do not add up along a curve."""
-        above = [self.count(total) or 0 for total in np.cumsum(counts[::-1])]
+        above = np.array([self.count(total) or 0 for total in np.cumsum(counts[::-1])], float)
         return np.diff(above, prepend=0.0)[::-1]
 
     def _each(self, *values: float | None) -> list[float | None]:

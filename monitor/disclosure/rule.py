@@ -7,6 +7,7 @@ from itertools import compress, groupby
 from typing import TYPE_CHECKING, Self
 
 from monitor.counts import Level
+from monitor.disclosure import overlap
 from monitor.disclosure.bins import kept_edges, running
 from monitor.disclosure.numbers import ROUND_TO, Numbers
 from monitor.stats.cutoff import AtCutoff, gap
@@ -14,7 +15,6 @@ from monitor.stats.threshold import Estimate, Status, Threshold, difference
 
 if TYPE_CHECKING:
     from monitor.config.model import Study
-    from monitor.config.source import Group
     from monitor.evaluate.practice import Contrast, Practice
     from monitor.evaluate.signal import Change
     from monitor.stats.equation import Fit
@@ -61,11 +61,13 @@ class ShownDifference:
 
 @dataclass(frozen=True)
 class Disclosure(Numbers):
-    groups: Sequence["Group"] = ()
+    # Groups whose counts are always withheld, and those that lose all if they lose any.
+    recut: frozenset[str] = frozenset()
+    crossed: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, study: "Study", *, published: bool) -> Self:
-        return cls(study.min_cell_size, published, study.groups)
+        return cls(study.min_cell_size, published, overlap.recut(study), overlap.crossed(study))
 
     def fit(self, fit: "Fit") -> ShownFit:
         if not self.allows(fit.n, fit.treated):
@@ -109,7 +111,7 @@ class Disclosure(Numbers):
         for name, members in groupby(counts, key=lambda level: level.group):
             levels = list(members)
             keep = self.shown([counts[level] for level in levels])
-            if not self._gives_away(name, has_small=not all(keep)):
+            if name not in self.recut and (all(keep) or name not in self.crossed):
                 shown.update(compress(levels, keep))
         return shown
 
@@ -185,16 +187,3 @@ class Disclosure(Numbers):
         """Practice and mix add up to the gap between two treated shares, so one is coarse."""
         step = math.ceil(1000 * ROUND_TO / max(self.count(n) or 0, 1))
         return float(step * round(mix / step)) if self.published else mix
-
-    def _gives_away(self, name: str, *, has_small: bool) -> bool:
-        """Whether a group's counts could be subtracted from those of another on its columns."""
-        columns = {group.name: {group.column or "", *group.combine} - {""} for group in self.groups}
-        # A combination may name other groups.
-        columns = {k: set().union(*(columns.get(c, {c}) for c in v)) for k, v in columns.items()}
-        for place, group in enumerate(self.groups):
-            if group.name == name:
-                rivals = [g for g in self.groups[:place] if not g.combine]
-                if group.combine:
-                    rivals = [g for g in self.groups if g is not group and has_small]
-                return any(columns[name] & columns[rival.name] for rival in rivals)
-        return False

@@ -61,7 +61,7 @@ def fit_mixed(
         weighted = design * (cells.n * chance * (1 - chance))[:, None]
         residual = cells.n * (cells.treated - chance)
         # Effects are independent given the line, so eliminating them leaves a 2 by 2 system.
-        cross = np.column_stack([np.bincount(clinician, column) for column in weighted.T])
+        cross = np.array([np.bincount(clinician, column) for column in weighted.T], float).T
         variance = 1 / (cross[:, 0] + precision)
         pull = cross * variance[:, None]
         covariance = np.linalg.inv(weighted.T @ design + ridge - cross.T @ pull)

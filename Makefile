@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+PEERS := .venv-peers/.installed
+TRINO_HOME ?= $(CURDIR)/.venv/trino/opt/trino-server
 
 .PHONY: install demo test test-trino lint bench lock
 
@@ -18,8 +20,11 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-test-trino: $(READY)
-	$(BIN)/pytest -m trino
+$(CURDIR)/.venv/trino/opt/trino-server: | $(READY)
+	micromamba create --yes --prefix $(CURDIR)/.venv/trino --channel conda-forge --no-deps trino-server=434
+
+test-trino: $(READY) | $(TRINO_HOME)
+	TRINO_HOME=$(TRINO_HOME) $(BIN)/pytest -m trino
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,7 +32,12 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
+$(PEERS): benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement benchmarks/peers.txt
+	touch $@
+
+bench: $(READY) $(PEERS)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lock:

@@ -44,6 +44,12 @@ class Unit(StrEnum):
     QUARTER = "quarter"
     YEAR = "year"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Unit | None":
+        return dict(
+            zip(("daily", "weekly", "monthly", "quarterly", "yearly"), cls, strict=True)
+        ).get(str(value))
+
     @property
     def per_year(self) -> int:
         return {"day": 365, "week": 52, "month": 12, "quarter": 4, "year": 1}[self]

@@ -100,8 +100,11 @@ def _cycle(config: "Config", store: "Store", model: "Model", now: datetime, **mo
         if config.email:
             from monitor.pipeline.delivery import deliver
 
-            for sentence in deliver(store, config.email, model, datetime.now(UTC)):
-                say(sentence)
+            deliveries = deliver(store, config.email, model, datetime.now(UTC))
+            for delivery in deliveries:
+                (complain if delivery.error else say)(str(delivery))
+    if config.email and any(delivery.error for delivery in deliveries):
+        raise MonitorError("The results are stored, but some mail was not delivered.")
 
 
 def _print_cycle(model: "Model", cycle: "Cycle") -> None:
@@ -141,7 +144,7 @@ def print_left_out(model: "Model", counted: "Counted", kinds: Sequence[str]) -> 
     from monitor.counts import Period, added
     from monitor.disclosure import Disclosure
 
-    rule, whole = Disclosure(model.min_cell_size, published=False), Period(counted.windows)
+    rule, whole = Disclosure.of(model, published=False), Period(counted.windows)
     for kind in kinds:
         reasons = added([getattr(whole, kind), counted.undated if kind == "rejected" else {}])
         for reason, n in rule.reasons(reasons).items():

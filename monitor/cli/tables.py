@@ -129,7 +129,7 @@ def _cutoffs(results: Results) -> None:
 def _comparisons(results: Results) -> None:
     distance = words.distance(results.scale)
     grid(
-        f"Change (thresholds {_distances(results)}; only the test at equal risk is free of patient mix)",
+        f"Change (thresholds {_distances(results)}; they also follow the patient mix)",
         ["From", "To", "Majority vote", "Treatment rate", "Treated per 1,000\nat equal risk", "p"],
         (
             [
@@ -141,6 +141,49 @@ def _comparisons(results: Results) -> None:
                 _p(row.p_value),
             ]
             for row in results.comparisons
+        ),
+    )
+
+
+def _subgroups(results: Results) -> None:
+    grid(
+        "Subgroups against their reference level, at equal risk",
+        ["Period", "Who", "Against", "Treated per 1,000", "p", "Observed/expected", "Reading"],
+        (
+            [
+                row.period,
+                words.level(Level(row.group, row.level)),
+                row.reference,
+                _per_1000(row, "difference_per_1000"),
+                _p(row.p_value),
+                f"{row.observed_over_expected:.2f}" if row.observed_over_expected else "",
+                ", ".join(
+                    str(part).replace("_", " ") for part in (row.direction, row.verdict) if part
+                ),
+            ]
+            for row in results.subgroups
+            if row.level != row.reference
+        ),
+    )
+
+
+def _clinicians(results: Results) -> None:
+    grid(
+        "Clinicians at equal risk (in log-odds, shrunk towards the whole)",
+        ["Period", "Clinician", "n", "Treated", "Tendency", "Majority vote", "Flag"],
+        (
+            [
+                row.period,
+                row.clinician,
+                words.count(row.n),
+                words.count(row.treated),
+                f"spread {words.interval(*_parts(row, 'spread'), '{:.2f}'.format)}"
+                if row.spread is not None
+                else words.interval(*_parts(row, "tendency"), "{:+.2f}".format),
+                _learned(row, "majority_threshold", results),
+                row.flag or "",
+            ]
+            for row in results.clinicians
         ),
     )
 
@@ -157,5 +200,7 @@ _PRINTERS = {
     Show.FITS: _fits,
     Show.CUTOFFS: _cutoffs,
     Show.COMPARISONS: _comparisons,
+    Show.SUBGROUPS: _subgroups,
+    Show.CLINICIANS: _clinicians,
     Show.LEFT_OUT: _left_out,
 }

@@ -198,4 +198,15 @@ class Model(Study):
                 f"The baseline holds no whole {self.window}. Its `end` is exclusive: "
                 f"set it to {first_end} or later."
             )
+        if self.split:
+            self.check_split(self.split)
         return self
+
+    def check_split(self, split: date) -> None:
+        """Stored windows can be added up, but not divided."""
+        for window in self.window.windows(self.baseline.start, split):
+            if window.start < split < window.end:
+                raise ValueError(
+                    f"The split {split} falls inside a {self.window}. "
+                    f"Use {window.start} or {window.end}."
+                )

@@ -135,7 +135,7 @@ def parse_day(typed: object) -> date:
 
 def _listed(given: object) -> object:
     if isinstance(given, str):
-        return [part.strip() for part in re.split(r";|,(?!\d)", given) if part.strip()]
+        return [part.strip() for part in re.split(r";|(?<!\d),|,(?!\d)", given) if part.strip()]
     return given if isinstance(given, list | tuple) else [given]
 
 

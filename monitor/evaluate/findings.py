@@ -7,7 +7,6 @@ from functools import cache
 
 from monitor.config.model import Study
 from monitor.counts import EVERYONE, Level, Period, WindowCounts
-from monitor.errors import ConfigError
 from monitor.evaluate.practice import Contrast, Forms, Practice
 from monitor.evaluate.record import Record
 from monitor.evaluate.signal import Signals
@@ -80,7 +79,8 @@ def evaluate(record: Record) -> Findings:
         "year_earlier": against(model.window.per_year),
     }
     if model.split:
-        contrasts["split"] = _contrast(*map(practice, _either_side(record, model.split)))
+        sides = (Window(date.min, model.split), Window(model.split, date.max))
+        contrasts["split"] = _contrast(*(practice(record.within(side)) for side in sides))
     return Findings(
         model,
         forms,
@@ -121,16 +121,6 @@ def with_trend(findings: Findings, windows: Sequence[WindowCounts]) -> Findings:
 
 def _contrast(earlier: Practice | None, later: Practice | None) -> Contrast | None:
     return Contrast(earlier, later) if earlier and later else None
-
-
-def _either_side(record: Record, split: date) -> list[list[WindowCounts]]:
-    for counts in record.closed:
-        if counts.window.start < split < counts.window.end:
-            raise ConfigError(
-                f"models.{record.model.name}.split: {split} falls inside a window. "
-                f"Use {counts.window.start} or {counts.window.end}."
-            )
-    return [record.within(Window(date.min, split)), record.within(Window(split, date.max))]
 
 
 def _with_outcomes(windows: Sequence[WindowCounts], most: int) -> Period | None:

@@ -14,6 +14,7 @@ from monitor.config.model import Study
 from monitor.counts import Counted, Period, WindowCounts
 from monitor.disclosure import Disclosure
 from monitor.errors import ConfigError, SourceError
+from monitor.evaluate.audit import reference_notices
 from monitor.evaluate.findings import Findings, evaluate_periods, with_trend
 from monitor.pipeline.results import Results
 from monitor.pipeline.series import describe_source
@@ -56,6 +57,7 @@ def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Result
     _require_decisions(study, counted)
 
     findings = evaluate_periods(study, [_dated(c, counted.first_day, end) for c in counted.windows])
+    notices += reference_notices(findings.current) if findings.current else []
     split = findings.contrasts.get("split")
     periods = [("before", split.earlier), ("after", split.later)] if split else []
     return Results(
@@ -87,7 +89,7 @@ def _dated(counts: WindowCounts, first: date | None, end: date | None) -> Window
 def _require_decisions(study: Study, counted: Counted) -> None:
     whole = Period(counted.windows)
     if not whole.tally().total:
-        reasons = Disclosure(study.min_cell_size, published=False).reasons(
+        reasons = Disclosure.of(study, published=False).reasons(
             {**counted.undated, **whole.rejected, **whole.excluded}
         )
         why = "; ".join(reason + (f": {n:,}" if n else "") for reason, n in reasons.items())

@@ -4,6 +4,7 @@ from datetime import date
 
 from monitor.config.model import Model
 from monitor.errors import MonitorError
+from monitor.evaluate.audit import reference_notices
 from monitor.pipeline.reports import stored_findings
 from monitor.pipeline.results import Results
 from monitor.store import Store
@@ -13,6 +14,11 @@ def stored_results(
     store: Store, model: Model, number: int | None = None, split: date | None = None
 ) -> Results:
     """Each closed window alone or, with a split, the windows before it and those after."""
+    try:
+        if split:
+            model.check_split(split)
+    except ValueError as error:
+        raise MonitorError(str(error)) from None
     stored = stored_findings(store, model, number, split)
     if stored is None and number is not None:
         raise MonitorError(f"{model.name} has no result {number}. `log` lists them.")
@@ -28,7 +34,7 @@ def stored_results(
             raise MonitorError(f"{model.name} has no closed window on one side of {split}.")
         sides = findings.contrasts["split"]
         periods = [("before", sides.earlier), ("after", sides.later)]
-    notices = []
+    notices = reference_notices(findings.current) if findings.current else []
     if stored.settings_changed:
         notices.append(
             f"{model.name} was last counted under other settings, and is shown under those. "

@@ -5,16 +5,18 @@ from datetime import date
 
 from monitor.counts import EVERYONE
 from monitor.disclosure import Disclosure
+from monitor.disclosure.audit import shown_differences
 from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import Contrast, Practice
 from monitor.pipeline.tables import threshold_fields
+from monitor.report.view import headline_performance
 from monitor.store.history import Kept
 from monitor.summary import ShownContrast, ShownLevel, Summary
 
 
 def summarise(findings: Findings) -> Summary:
     study, current, windows = findings.study, findings.current, findings.windows
-    rule = Disclosure(study.min_cell_size, published=True)
+    rule = Disclosure.of(study, published=True)
     point = findings.operating_point
     cannot_judge = findings.signals.cannot_judge if findings.signals else {}
     return Summary(
@@ -34,28 +36,26 @@ def summarise(findings: Findings) -> Summary:
         levels=_levels(current, rule) if current else [],
         contrasts={name: shown_contrast(c, rule) for name, c in findings.contrasts.items()},
         rejected=rule.reasons(windows[-1].period.rejected) if windows else {},
+        performance=headline_performance(findings),
         cannot_judge={kind.value: reason for kind, reason in cannot_judge.items()},
     )
 
 
 def _levels(practice: Practice, rule: Disclosure) -> list[ShownLevel]:
-    fits = rule.fits(practice.fits())
-    return [ShownLevel(*level, fit) for level, fit in fits.items() if level != EVERYONE]
+    fits, differences = rule.fits(practice.fits()), shown_differences(practice, rule)
+    del fits[EVERYONE]
+    return [ShownLevel(*level, fit, differences.get(level)) for level, fit in fits.items()]
 
 
 def shown_contrast(contrast: Contrast, rule: Disclosure) -> ShownContrast:
-    sides = (contrast.earlier, contrast.later)
-    earlier, later = (side.period.span for side in sides)
-    if not all(rule.allows(side.fit().n, side.fit().treated) for side in sides):
-        return ShownContrast(earlier, later)
-    test = contrast.at_equal_risk
+    shown = rule.contrast(contrast)
     return ShownContrast(
-        earlier,
-        later,
-        rule.estimate(contrast.majority),
-        rule.estimate(contrast.rate),
-        test and rule.estimate(test.practice_per_1000),
-        test and rule.digits(test.p_value),
+        contrast.earlier.period.span,
+        contrast.later.period.span,
+        shown.majority,
+        shown.rate,
+        shown.practice_per_1000,
+        shown.p_value,
     )
 
 
@@ -64,7 +64,7 @@ def history_rows(
 ) -> list[dict[str, object]]:
     """A row for each closed window. One that is published and unchanged is not fitted again."""
     study, form, signals = findings.study, findings.forms.held.name, findings.signals
-    rule = Disclosure(study.min_cell_size, published=True)
+    rule = Disclosure.of(study, published=True)
     stale = {kept.counts.window for kept in changed}
     rows = []
     for practice in findings.windows:

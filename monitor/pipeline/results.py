@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from monitor.alerts import Alert
-from monitor.counts import EVERYONE, Level
+from monitor.counts import EVERYONE, Level, Period
 from monitor.disclosure import Disclosure
 from monitor.errors import MonitorError
 from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import Practice
+from monitor.pipeline.audit_tables import ClinicianRow, SubgroupRow, clinician_rows, subgroup_rows
 from monitor.pipeline.publish import shown_contrast
 from monitor.pipeline.tables import (
     ComparisonRow,
@@ -73,6 +75,24 @@ class Results:
         return Table(ComparisonRow, self._comparison_rows())
 
     @cached_property
+    def subgroups(self) -> Table[SubgroupRow]:
+        """Each level against its group's reference level, at equal risk."""
+        rows = (
+            subgroup_rows(self._place(label, practice.period.span), practice, outcomes)
+            for label, practice, outcomes in self._audited
+        )
+        return Table(SubgroupRow, chain.from_iterable(rows))
+
+    @cached_property
+    def clinicians(self) -> Table[ClinicianRow]:
+        """Each clinician's tendency to treat at equal risk."""
+        rows = (
+            clinician_rows(self._place(label, practice.period.span), practice)
+            for label, practice, _ in self._audited
+        )
+        return Table(ClinicianRow, chain.from_iterable(rows))
+
+    @cached_property
     def left_out(self) -> Table[ReasonRow]:
         """Rows that were rejected, excluded, or counted with a caveat, by reason."""
         return Table(ReasonRow, self._reason_rows())
@@ -98,8 +118,16 @@ class Results:
         return repr(self.fits)
 
     @property
-    def _rule(self) -> Disclosure:
-        return Disclosure(self._findings.study.min_cell_size, published=False)
+    def _audited(self) -> list[tuple[str, Practice, Period | None]]:
+        """Periods with their outcomes. One window is too thin to audit, so a history is pooled."""
+        findings = self._findings
+        if findings.signals is None:
+            return [(label, p, findings.outcomes and p.period) for label, p in self._periods]
+        pooled = [
+            ("baseline", findings.baseline, None),
+            ("current", findings.current, findings.outcomes),
+        ]
+        return [(label, practice, outcomes) for label, practice, outcomes in pooled if practice]
 
     def _place(self, label: str, span: Window) -> dict[str, Any]:
         start, end = _dates(span)
@@ -112,8 +140,9 @@ class Results:
             # A level keeps its row, and so its alarm, in a period when nobody was in it.
             seen |= set(practice.period.levels)
             levels = [EVERYONE, *sorted(seen - {EVERYONE})]
+            rule = _rule(practice, is_exact=_withholds_nothing(practice))
             by_form = [
-                self._rule.fits({level: practice.fit(level, form) for level in levels})
+                rule.fits({level: practice.fit(level, form) for level in levels})
                 for form in findings.forms.both
             ]
             for level, fit in ((level, fits[level]) for level in levels for fits in by_form):
@@ -138,7 +167,7 @@ class Results:
             for kind, cutoff in [("operating_point", practice.operating_point), *guidelines]:
                 if cutoff is None:
                     continue
-                at = self._rule.cutoff(practice.at(cutoff))
+                at = _rule(practice).cutoff(practice.at(cutoff))
                 yield CutoffRow(
                     **self._place(label, practice.period.span),
                     kind=kind,
@@ -153,7 +182,7 @@ class Results:
 
     def _comparison_rows(self) -> Iterator[ComparisonRow]:
         for name, contrast in self._findings.contrasts.items():
-            shown = shown_contrast(contrast, self._rule)
+            shown = shown_contrast(contrast, _rule(contrast.earlier, contrast.later))
             start, end = _dates(shown.earlier)
             yield ComparisonRow(
                 **self._place(name, shown.later),
@@ -170,11 +199,25 @@ class Results:
     def _reason_rows(self) -> Iterator[ReasonRow]:
         for label, practice in self._periods:
             for kind in ("rejected", "excluded", "noted"):
-                for reason, n in self._rule.reasons(getattr(practice.period, kind)).items():
+                for reason, n in _rule(practice).reasons(getattr(practice.period, kind)).items():
                     place = self._place(label, practice.period.span)
                     yield ReasonRow(**place, kind=kind, reason=reason, n=n)
-        for reason, n in self._rule.reasons(self._undated).items():
+        for reason, n in (
+            Disclosure.of(self._findings.study, published=False).reasons(self._undated).items()
+        ):
             yield ReasonRow(self.model, None, None, "undated", "rejected", reason, n)
+
+
+def _rule(*practices: Practice, is_exact: bool = False) -> Disclosure:
+    """An exact count over several windows, less their own rows, would give a withheld one."""
+    is_pooled = any(len(practice.period.windows) > 1 for practice in practices)
+    return Disclosure.of(practices[0].study, published=is_pooled and not is_exact)
+
+
+def _withholds_nothing(practice: Practice) -> bool:
+    exact = Disclosure.of(practice.study, published=False)
+    tallies = (tally for counts in practice.period.windows for tally in counts.tallies.values())
+    return all(exact.allows(tally.total, tally.total_treated) for tally in tallies)
 
 
 def _dates(span: Window) -> tuple[date | None, date | None]:

@@ -1,9 +1,18 @@
 """Where a model's decisions are, and how their columns are read."""
 
+import re
 from datetime import timedelta
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from monitor.config.cohort import CohortRules
 from monitor.config.values import AnyCase, Duration, Location, Name, Section, Several
@@ -11,13 +20,23 @@ from monitor.config.values import AnyCase, Duration, Location, Name, Section, Se
 
 class Source(Section):
     file: Location | None = None
+    sheet: Name | None = None
     url: SecretStr | None = None
     table: Name | None = None
     query: str | None = None
     cohort: Literal["omop-statin"] | None = None
     cdm_schema: Name | None = Field(None, alias="schema")
     rules: CohortRules = CohortRules()
-    timeout: Duration = timedelta(minutes=30)
+    timeout: Duration = Field(timedelta(minutes=30), gt=timedelta(0), le=timedelta(days=7))
+
+    @field_validator("url")
+    @classmethod
+    def _sqlite_from_config_folder(cls, url: SecretStr, info: ValidationInfo) -> SecretStr:
+        match = re.fullmatch(r"(sqlite(?:\+\w+)?:///)(?!file:)(.+)", url.get_secret_value().strip())
+        if not match:
+            return url
+        folder: Path = (info.context or {}).get("folder", Path.cwd())
+        return SecretStr(f"{match[1]}{folder / Path(match[2]).expanduser()}")
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
@@ -40,10 +59,40 @@ class Columns(Section):
     patient: Name | None = None
 
 
+DateOrder = Literal["day-first", "month-first", "year-first"]
+DecimalMark = Literal["point", "comma"]
+
+
+def _flag_word(typed: object) -> str:
+    word = "" if typed is None else str(typed).strip().lower()
+    return "" if word == "blank" else word
+
+
+FlagWords = Annotated[Several[Annotated[str, BeforeValidator(_flag_word)]], Field(max_length=200)]
+
+
 class Reading(Section):
     """Settles what the data leaves ambiguous."""
 
     repeats: AnyCase[Literal["first", "last", "highest"]] = "first"
+    date_order: AnyCase[DateOrder] | None = None
+    decimal_mark: AnyCase[DecimalMark] | None = None
+    treated_values: FlagWords = ()
+    untreated_values: FlagWords = ()
+    outcome_values: FlagWords = ()
+    no_outcome_values: FlagWords = ()
+    placeholder_treatment: AnyCase[Literal["rejected", "untreated"]] = "rejected"
+    small_percentages: bool = False  # with `scale: percent`, every score may be 1% or less
+
+    @model_validator(mode="after")
+    def _one_meaning_each(self) -> Self:
+        for yes, no in (("treated", "untreated"), ("outcome", "no_outcome")):
+            if both := {*getattr(self, f"{yes}_values")} & {*getattr(self, f"{no}_values")}:
+                raise ValueError(
+                    f'"{min(both) or "blank"}" is in both `{yes}_values` and `{no}_values`. '
+                    "List it once."
+                )
+        return self
 
 
 class Group(Section):
@@ -51,8 +100,8 @@ class Group(Section):
 
     name: Name
     column: Name | None = None
-    cuts: Several[float] = ()
-    combine: Several[Name] = ()
+    cuts: Several[Annotated[float, Field(allow_inf_nan=False)]] = Field((), max_length=100)
+    combine: Several[Name] = Field((), max_length=5)  # columns, or other groups by name
     reference: str | None = None  # the level that others are compared with; else the largest
 
     @model_validator(mode="before")

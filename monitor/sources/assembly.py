@@ -1,0 +1,186 @@
+"""From the query's cells to each window's counts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.counts import EVERYONE, MISSING, Level, WindowCounts
+from monitor.sources import levels
+from monitor.sources.cells import Cells, Table
+from monitor.sources.ledger import Ledger
+from monitor.sources.plan import WINDOW
+from monitor.sources.relation import Wanted
+from monitor.sources.request import Request
+from monitor.sources.wishes import Part
+from monitor.stats.aggregates import Moments, Panels, Survival
+from monitor.stats.tally import MEASURES, Floats, Ints, Tally, sum_by
+
+
+class Assembly:
+    def __init__(self, cells: Cells, request: Request) -> None:
+        self.cells, self.plan, self.request = cells, cells.plan, request
+        self.wishes = cells.plan.decisions.wishes
+        self._groups = {EVERYONE.group: (), **self.wishes.groups}
+        self._found: list[dict[str, Any]] = [{} for _ in request.windows]
+
+    def windows(self, ledger: Ledger) -> list[WindowCounts]:
+        self._add_tallies()
+        self._add_table_one()
+        if self.plan.panels:
+            self._add_panels(ledger)
+        if self.plan.survival:
+            self._add_survival()
+        parts = zip(ledger.rejected, ledger.excluded, ledger.noted, self._found, strict=True)
+        return [
+            WindowCounts(window, rejected=rejected, excluded=excluded, noted=noted, **found)
+            for window, (rejected, excluded, noted, found) in zip(
+                self.request.windows, parts, strict=True
+            )
+        ]
+
+    def _put(self, window: int, field: str, key: object, value: object) -> None:
+        self._found[window].setdefault(field, {})[key] = value
+
+    def _add_tallies(self) -> None:
+        for group, parts in self._groups.items():
+            table = self.cells.holding(self.plan.tallies, map(self.plan.key, parts))
+            level, names = self._levels(table, group, parts)
+            low, high, bin_rank = self.plan.decisions.bins.edges(table["bin"])
+            zeros = np.zeros(len(level))
+            measures = np.column_stack([table.get(name, zeros) for name in MEASURES])
+            first, sums = sum_by([_joined(table[WINDOW], level, bin_rank)], measures)
+            low, high = low[bin_rank[first]], high[bin_rank[first]]
+            for (window, code), rows in _runs(table[WINDOW][first], level[first]):
+                self._put(window, "tallies", names[code], Tally(low[rows], high[rows], sums[rows]))
+        table = self.cells[self.plan.tallies[0]]
+        smallest = np.full(len(self._found), np.nan)
+        np.fmin.at(smallest, table[WINDOW].astype(int), table["smallest"])
+        for found, score in zip(self._found, smallest, strict=True):
+            found["smallest_positive"] = None if np.isnan(score) else float(score)
+
+    def _add_panels(self, ledger: Ledger) -> None:
+        """Rows with no clinician are in no panel: together they would look like one huge one."""
+        key = self.plan.key(Part(self.wishes.roles["clinician"]))
+        names = [levels.tidy(name) for name in self.cells.vocabulary(key)]
+        ids = [levels.pseudonym(name, self.request.pseudonym_key) for name in names]
+        pseudonyms, rank = np.unique(np.array(ids, dtype=np.int64), return_inverse=True)
+        if len(pseudonyms) > levels.MOST_CLINICIANS:
+            raise levels.too_many_levels(self.plan.texts[key], self.plan.reader.places)
+        is_named = np.array([name != MISSING for name in names], dtype=bool)
+        for group, parts in self._groups.items():
+            keys = [*map(self.plan.key, parts)] or ["panel_bin"]
+            table = self.cells.holding(self.plan.panels, keys)
+            level, named_levels = self._levels(table, group, parts)
+            keep = is_named[table[key].astype(int)]
+            if not parts:
+                self._note_clinicians(table, key, ledger, names, ids)
+            window, level = table[WINDOW][keep], level[keep]
+            who, treated = rank[table[key][keep].astype(int)], table["was_treated"][keep]
+            bins = np.zeros(len(who)) if parts else table["panel_bin"][keep]
+            measures = np.column_stack([table["n"], table["score_sum"]])[keep]
+            first, sums = sum_by([_joined(window, level, who, bins, treated)], measures)
+            columns = (
+                pseudonyms[who[first]],
+                bins[first].astype(np.int64),
+                treated[first].astype(np.int64),
+                sums[:, 0],
+                sums[:, 1],
+            )
+            for (number, code), rows in _runs(window[first], level[first]):
+                self._put(number, "panels", named_levels[code], Panels(*(c[rows] for c in columns)))
+
+    def _note_clinicians(
+        self, table: Table, key: str, ledger: Ledger, names: list[str], ids: list[int]
+    ) -> None:
+        first, sums = sum_by([_joined(table[WINDOW], table[key])], table["n"][:, None])
+        windows, codes = (table[name][first].astype(int).tolist() for name in (WINDOW, key))
+        seen = list(zip(windows, codes, sums[:, 0].tolist(), strict=True))
+        for window, code, n in sorted(seen, key=lambda one: (one[2], names[one[1]])):
+            if names[code] == MISSING:
+                noted = ledger.noted[window]
+                noted["clinician missing"] = noted.get("clinician missing", 0) + int(n)
+            elif self.request.study.report.name_clinicians:
+                self._put(window, "clinician_names", ids[code], names[code])
+
+    def _add_survival(self) -> None:
+        table = self.cells[self.plan.survival[0]]
+        table = {name: column[~np.isnan(table["time_bin"])] for name, column in table.items()}
+        keys = [table[name].astype(np.int64) for name in (WINDOW, "survival_bin", "time_bin")]
+        first, sums = sum_by(keys, np.column_stack([table["n"], table["events"]]))
+        window, score_bin, time_bin = (key[first] for key in keys)
+        for (number,), rows in _runs(window):
+            survival = Survival(score_bin[rows], time_bin[rows], sums[rows, 0], sums[rows, 1])
+            self._found[number]["survival"] = survival
+
+    def _add_table_one(self) -> None:
+        for wanted in self.wishes.characteristics:
+            if prefix := self.plan.numeric.get(wanted):
+                table = self.cells[self.plan.table_one[0]]
+                columns = (table[f"{prefix}_{name}"].tolist() for name in ("n", "total", "squares"))
+                for window, n, total, squares in zip(table[WINDOW], *columns, strict=True):
+                    if n:
+                        self._put(
+                            int(window), "moments", wanted.name, Moments(int(n), total, squares)
+                        )
+                continue
+            table = self.cells.holding(self.plan.table_one, [self.plan.key(Part(wanted))])
+            level, names = self._levels(table, wanted.name, [Part(wanted)])
+            first, sums = sum_by([table[WINDOW], level], table["n"][:, None])
+            for row, (n,) in zip(first, sums, strict=True):
+                self._put(int(table[WINDOW][row]), "categories", names[level[row]], int(n))
+
+    def _levels(self, table: Table, group: str, parts: Sequence[Part]) -> tuple[Ints, list[Level]]:
+        """Each row's level, as a position in a list of levels."""
+        if not parts:
+            return np.zeros(len(table[WINDOW]), dtype=np.int64), [EVERYONE]
+        codes = [np.nan_to_num(table[self.plan.key(part)], nan=-1).astype(int) for part in parts]
+        _, example, combination = np.unique(_joined(*codes), return_index=True, return_inverse=True)
+        words = [self._words(part) for part in parts]
+        typed = [
+            levels.combined([word[code[row]] for word, code in zip(words, codes, strict=True)])
+            for row in example
+        ]
+        spelt, spelling = np.unique(np.array(typed, dtype=object), return_inverse=True)
+        spelling = spelling[combination]
+        counts = np.bincount(
+            spelling * len(self._found) + table[WINDOW].astype(int),
+            table["n"],
+            len(spelt) * len(self._found),
+        ).reshape(len(spelt), len(self._found))
+        debuts = (counts > 0).argmax(axis=1)
+        seen = zip(spelt, debuts, counts[np.arange(len(spelt)), debuts], strict=True)
+        known = [level.name for level in self.request.known_levels if level.group == group]
+        chosen = levels.spellings(seen, known)
+        names = sorted({chosen[name.casefold()] for name in spelt})
+        if len(names) > levels.MOST_LEVELS:
+            raise levels.too_many_levels(
+                Wanted(parts[0].wanted.key, group), self.plan.reader.places
+            )
+        position = np.array(
+            [names.index(chosen[name.casefold()]) for name in spelt], dtype=np.int64
+        )
+        return position[spelling], [Level(group, name) for name in names]
+
+    def _words(self, part: Part) -> list[str]:
+        if part.cuts:
+            return [*levels.band_names(part.cuts), MISSING]
+        return [levels.tidy(typed) for typed in self.cells.vocabulary(self.plan.key(part))]
+
+
+def _joined(*keys: NDArray[Any]) -> Ints:
+    """One key that sorts as these whole-numbered ones do together; sorting one is much faster."""
+    joined = np.zeros(len(keys[0]), dtype=np.int64)
+    for key in keys if len(joined) else ():
+        lowest = key.min()
+        joined = joined * (int(key.max() - lowest) + 1) + (key - lowest).astype(np.int64)
+    return joined
+
+
+def _runs(*keys: Floats | Ints) -> Iterator[tuple[tuple[int, ...], slice]]:
+    """The stretches of rows over which the sorted keys stay the same."""
+    if size := len(keys[0]):
+        starts = [0, *(np.flatnonzero(np.any([np.diff(key) != 0 for key in keys], axis=0)) + 1)]
+        for start, end in zip(starts, [*starts[1:], size], strict=True):
+            yield tuple(int(key[start]) for key in keys), slice(start, end)

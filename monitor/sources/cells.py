@@ -1,0 +1,83 @@
+"""Runs a plan, and holds its results as compact arrays."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.sources.levels import MOST_CLINICIANS, MOST_LEVELS, too_many_levels
+from monitor.sources.plan import WINDOW, Aggregate, Plan
+from monitor.sources.relation import MOST_CELLS
+from monitor.stats.tally import Floats
+
+Table = dict[str, Floats]  # by column; NULL is NaN, and text is its number in a vocabulary
+_SPELLINGS_EACH = 5
+
+
+class Cells:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._tables: dict[Aggregate, Table] = {}
+        self._codes: dict[str, dict[str | None, int]] = {
+            key: defaultdict(count().__next__) for key in plan.texts
+        }
+        self._size = 0
+        for batch, statement in plan.statements():
+            names = [column.name for column in statement.selected_columns]
+            chunks = plan.reader.relation.chunks(statement)
+            self._gather(batch, (dict(zip(names, chunk, strict=True)) for chunk in chunks))
+
+    def __getitem__(self, aggregate: Aggregate) -> Table:
+        return self._tables[aggregate]
+
+    def holding(self, aggregates: Iterable[Aggregate], keys: Iterable[str]) -> Table:
+        """The smallest of the results that have these keys."""
+        wanted = set(keys)
+        tables = (self[one] for one in aggregates if wanted <= set(one.keys))
+        return min(tables, key=lambda table: len(table[WINDOW]))
+
+    def vocabulary(self, key: str) -> list[str | None]:
+        return list(self._codes[key])
+
+    def _gather(self, batch: list[Aggregate], chunks: Iterable[dict[str, NDArray[Any]]]) -> None:
+        pieces: dict[Aggregate, list[Table]] = {one: [] for one in batch}
+        for chunk in chunks:
+            self._count(len(chunk["part"]))
+            part = _floats(chunk["part"])
+            for number, one in enumerate(batch):
+                rows = np.flatnonzero(part == number)
+                if WINDOW in one.keys:
+                    rows = rows[~np.isnan(_floats(chunk[WINDOW][rows]))]
+                names = one.keys + one.measures
+                pieces[one].append({name: self._compact(name, chunk[name][rows]) for name in names})
+        for one, tables in pieces.items():
+            self._tables[one] = {
+                name: np.concatenate([np.empty(0), *(table.pop(name) for table in tables)])
+                for name in one.keys + one.measures
+            }
+
+    def _count(self, cells: int) -> None:
+        self._size += cells
+        if self._size > MOST_CELLS:
+            raise self.plan.reader.places.error(
+                "groups",
+                f"The tallies would pass the limit of {MOST_CELLS:,} cells. "
+                "Use longer windows, a later baseline, or fewer groups.",
+            )
+
+    def _compact(self, name: str, values: NDArray[Any]) -> Floats:
+        if name not in self._codes:
+            return _floats(values)
+        codes, wanted = self._codes[name], self.plan.texts[name]
+        coded = np.fromiter(map(codes.__getitem__, values.tolist()), float, len(values))
+        most = MOST_CLINICIANS if wanted.key == "columns.clinician" else MOST_LEVELS
+        if len(codes) > most * _SPELLINGS_EACH:
+            raise too_many_levels(wanted, self.plan.reader.places)
+        return coded
+
+
+def _floats(values: NDArray[Any]) -> Floats:
+    return np.asarray(np.ma.filled(values.astype(float), np.nan))

@@ -1,0 +1,234 @@
+"""The source's rows as clean decisions: each one counted, or left out for one reason."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from sqlalchemy import and_, case, func, or_
+
+from monitor.sources import pce
+from monitor.sources.bins import Bins
+from monitor.sources.dialects import Kind
+from monitor.sources.expressions import (
+    DAY,
+    Condition,
+    Value,
+    edges_reached,
+    floor,
+    one_if,
+    over,
+    real,
+    whole,
+)
+from monitor.sources.flags import BLANK, UNKNOWN, Flag, read_plain_flag
+from monitor.sources.numbers import is_finite, read_finite, read_number
+from monitor.sources.reader import Reader
+from monitor.sources.relation import Wanted
+from monitor.sources.request import Request
+from monitor.sources.times import Moment, Times, day_number
+from monitor.sources.wishes import Wishes
+from monitor.sources.zones import ZoneRules
+from monitor.stats.scale import Scale
+from monitor.windows import Window
+
+TIME_UNREADABLE = "time unreadable"
+SCORE_UNREADABLE = "score unreadable"
+OFF_SCALE = "score off its scale"
+FLAG_MISSING = "treated flag missing"
+FLAG_UNREADABLE = "treated flag unreadable"
+TREATMENT_UNREADABLE = "treatment time unreadable"
+TREATMENT_PLACEHOLDER = "treatment time is a placeholder"
+OUTCOME_MISSING = "outcome missing"
+OUTCOME_UNREADABLE = "outcome unreadable"
+
+
+class Reason(NamedTuple):
+    kind: Literal["rejected", "excluded"]
+    phrase: str
+    is_always_shown: bool = False
+
+
+class Decisions:
+    """Expressions over the source's rows. Nothing here counts them."""
+
+    def __init__(self, reader: Reader, wishes: Wishes, request: Request) -> None:
+        self.reader, self.wishes, self.study = reader, wishes, request.study
+        self.reasons: list[Reason] = []  # numbered from 1; the first that holds is the row's
+        self.notes: dict[str, Condition] = {}
+        self.flags: dict[str, Flag] = {}
+        self._conditions: list[Condition] = []
+        roles, let = wishes.roles, reader.let
+
+        if reader.relation.malformed is not None:
+            malformed = let(reader.relation.malformed)
+            self._reject("row cut short", malformed == whole(1))
+            self._reject("row has extra fields", malformed == whole(2))
+        timed = [roles[role] for role in ("time", "treated_at") if role in roles]
+        self._times = Times(reader, timed, _zone_rules(request))
+        self.time = self._read_time(request.windows) if "time" in roles else None
+        self._apply_cohort_rules()
+        self.score = self._read_score() if "score" in roles else self._compute_score()
+        self.early: Value | None = None
+        self.treated = self._read_treated() if "treated" in roles else self._read_treatment_time()
+        self.outcome = self._read_outcome() if "outcome" in roles else None  # 1, 0, or below 0
+
+        numbered = [(test, whole(number)) for number, test in enumerate(self._conditions, 1)]
+        self.reason = let(case(*numbered, else_=whole(0)))
+        window = self._window_number(request.windows)
+        if "patient" in roles:
+            self._exclude_repeats(let(window))
+        self.window = let(case((self.reason == whole(0), window)))  # NULL unless it is counted
+
+        is_single = "score" in roles and reader.kind(roles["score"]) is Kind.REAL
+        scale = self.study.scale if "score" in roles and not wishes.cohort else Scale.PROBABILITY
+        self.bins = Bins(scale, self.study.cutoffs, is_single)
+
+    def _reject(self, phrase: str, condition: Condition) -> None:
+        self.reasons.append(Reason("rejected", phrase))
+        self._conditions.append(condition)
+
+    def _exclude(self, phrase: str, condition: Condition, *, is_always_shown: bool = False) -> None:
+        self.reasons.append(Reason("excluded", phrase, is_always_shown))
+        self._conditions.append(condition)
+
+    def _read_time(self, windows: Sequence[Window]) -> Moment:
+        wanted = self.wishes.roles["time"]
+        time = self._times.read(wanted)
+        if windows[0].start > date(1902, 1, 1):
+            self._times.skip_before(wanted, windows[0].start)
+        self._reject("time missing", time.day.is_(None) & self.reader.is_missing(wanted))
+        self._reject(TIME_UNREADABLE, time.day.is_(None))
+        self._reject("time is a placeholder", time.is_placeholder)
+        return time
+
+    def _apply_cohort_rules(self) -> None:
+        if cohort := self.wishes.cohort:
+            exclusion = self.reader.raw(Wanted("source.cohort", cohort.exclusion))
+            for number, phrase in enumerate(cohort.reasons):
+                self._exclude(phrase, exclusion == whole(number), is_always_shown=True)
+            for phrase, name in cohort.noted.items():
+                self.notes[phrase] = self.reader.raw(Wanted("source.cohort", name)) == whole(1)
+
+    def _read_score(self) -> Value:
+        reader, wanted = self.reader, self.wishes.roles["score"]
+        scale = Scale.PROBABILITY if self.wishes.cohort else self.study.scale
+        number = read_number(reader, wanted, scale)
+        on_scale = number.between(real(0), real(1)) if scale.is_risk else is_finite(number)
+        score = reader.let(case((on_scale, number)))
+        self._reject(OFF_SCALE, score.is_(None) & is_finite(number))
+        self._reject("score missing", score.is_(None) & reader.is_missing(wanted))
+        self._reject(SCORE_UNREADABLE, score.is_(None))
+        return score
+
+    def _compute_score(self) -> Value:
+        reader, inputs = self.reader, self.wishes.inputs
+        assert self.study.pce is not None
+        scored = pce.from_columns(
+            self.study.pce,
+            number=lambda name: read_finite(reader, inputs[name]),
+            flag=lambda name: read_plain_flag(reader, inputs[name]),
+            text=lambda name: reader.let(reader.sql.trim(reader.text(inputs[name]))),
+        )
+        for phrase, condition in scored.rejected.items():
+            self._reject(phrase, condition)
+        for phrase, condition in scored.excluded.items():
+            self._exclude(phrase, condition)
+        return reader.let(scored.score)
+
+    def _read_treated(self) -> Value:
+        flag = Flag(self.wishes.roles["treated"], "treated_values", "untreated_values")
+        self.flags["treated"] = flag
+        treated = flag.read(self.reader)
+        self._reject(FLAG_MISSING, treated == whole(BLANK))
+        self._reject(FLAG_UNREADABLE, treated == whole(UNKNOWN))
+        return treated
+
+    def _read_treatment_time(self) -> Value:
+        reader, wanted, score = self.reader, self.wishes.roles["treated_at"], self.time
+        assert score is not None
+        treatment = self._times.read(wanted)
+        self._reject(TREATMENT_UNREADABLE, treatment.day.is_(None) & ~reader.is_missing(wanted))
+        if self.study.reading.placeholder_treatment == "rejected":
+            self._reject(TREATMENT_PLACEHOLDER, treatment.is_placeholder)
+        by_calendar = or_(self._times.is_bare(score), self._times.is_bare(treatment))
+        elapsed = treatment.earliest - score.earliest
+        if treatment.latest is not treatment.earliest:
+            elapsed = case((elapsed < real(0), treatment.latest - score.earliest), else_=elapsed)
+        waited = case((by_calendar, (treatment.day - score.day) * whole(DAY)), else_=elapsed)
+        waited = reader.let(case((~treatment.is_placeholder, waited)))
+        if not self.wishes.cohort:  # which has a rule of its own
+            self._exclude("treated before the score", waited < real(0))
+
+        def within(length: timedelta) -> Value:
+            return reader.let(one_if(waited <= real(length.total_seconds())))
+
+        if self.study.early_look:
+            self.early = within(self.study.early_look)
+        return within(self.study.follow_up)
+
+    def _read_outcome(self) -> Value:
+        flag = Flag(self.wishes.roles["outcome"], "outcome_values", "no_outcome_values")
+        outcome = flag.read(self.reader)
+        if not self.wishes.cohort:
+            self.flags["outcome"] = flag
+            self.notes[OUTCOME_MISSING] = outcome == whole(BLANK)
+            self.notes[OUTCOME_UNREADABLE] = outcome == whole(UNKNOWN)
+        return outcome
+
+    def _window_number(self, windows: Sequence[Window]) -> Value:
+        if self.time is None:
+            return whole(0)
+        day = self.time.day
+        starts = [day_number(window.start) for window in windows]
+        lengths = {later - earlier for earlier, later in pairwise(starts[1:])}
+        if len(lengths) == 1 and len(starts) > 8:  # days or weeks, of which the first may be short
+            number = floor(over(day - whole(starts[1]), lengths.pop())) + whole(1)
+            number = case(
+                (day < whole(starts[1]), real(0)),
+                (day >= whole(starts[-1]), real(len(starts) - 1)),
+                else_=number,
+            )
+        else:
+            number = edges_reached(day, starts[1:])
+        return case(
+            (and_(day >= whole(starts[0]), day < whole(day_number(windows[-1].end))), number)
+        )
+
+    def _exclude_repeats(self, window: Value) -> None:
+        """Among a patient's usable scores; those after treatment are already out."""
+        reader, wanted, keep = self.reader, self.wishes.roles["patient"], self.study.reading.repeats
+        if self.time is None and keep != "highest":
+            raise reader.places.error(
+                wanted.key,
+                f"A patient's {keep} score cannot be told without a time column. Name one, or set "
+                f"{reader.places.setting('reading.repeats', 'highest')}.",
+            )
+        patient = reader.raw(wanted)
+        if reader.kind(wanted) is not Kind.INTEGER:
+            patient = reader.let(
+                case((~reader.is_missing(wanted), reader.sql.trim(reader.text(wanted))))
+            )
+        by_time = [] if self.time is None else [self.time.earliest]
+        order = {
+            "first": [*by_time, self.score.desc()],
+            "last": [*(time.desc() for time in by_time), self.score.desc()],
+            "highest": [self.score.desc(), *by_time],
+        }[keep]
+        ties = [self.treated.desc(), *([] if self.outcome is None else [self.outcome.desc()])]
+        rank = reader.let(
+            func.row_number().over(
+                partition_by=[patient, window, self.reason], order_by=order + ties
+            )
+        )
+        self.reasons.append(Reason("excluded", "repeat score for the same patient"))
+        is_repeat = and_(self.reason == whole(0), patient.is_not(None), rank > whole(1))
+        self.reason = reader.let(case((is_repeat, whole(len(self.reasons))), else_=self.reason))
+        self.notes["patient missing"] = patient.is_(None)
+
+
+def _zone_rules(request: Request) -> ZoneRules:
+    first, last = request.windows[0].start.year, request.windows[-1].end.year
+    last = last if last < date.max.year else request.now.year
+    follow_up_years = request.study.follow_up.days // 365 + 1
+    return ZoneRules(request.study.timezone, max(first - 1, 1970), last + follow_up_years)

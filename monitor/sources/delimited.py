@@ -1,0 +1,173 @@
+"""Delimited text as it is exported: any encoding, a title above it, a footer below."""
+
+import codecs
+import csv
+import gzip
+import io
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from monitor.sources.embedded import Embedded, quoted
+from monitor.sources.relation import folded
+
+DELIMITERS = ",;\t|"
+_HEAD_BYTES = 1 << 18
+_HEAD_ROWS = 200
+_BLOCK = 1 << 20
+_GZIP, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# What query tools print under a result or under its header.
+_FOOTER = (
+    r"(?i)^\s*(\(?\d[\d,.]* rows?( affected| selected)?\)?\.?|completion time:.*|[-+= ]+|\x1a)\s*$"
+)
+
+
+def begins_with(path: Path, *signatures: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(4).startswith(signatures)
+
+
+def _opened(path: Path) -> BinaryIO:
+    return gzip.open(path) if begins_with(path, _GZIP) else path.open("rb")  # type: ignore[return-value]
+
+
+def as_utf8(
+    path: Path, copy: Path, sheet: str | None, names: Sequence[str], engine: Embedded
+) -> Path:
+    """The file itself if DuckDB can read it; else a converted copy."""
+    if begins_with(path, _ZIP, _OLD_EXCEL):
+        from monitor.sources.workbooks import write_sheet
+
+        write_sheet(path, copy, sheet, names, engine.places)
+        return copy
+    evidence = _not_utf8(path, engine)
+    if evidence is None:
+        return path
+    from charset_normalizer import from_bytes
+
+    encodings = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if b"\0" in evidence else ["cp1252"]
+    guess = from_bytes(evidence, cp_isolation=encodings, threshold=1).best()
+    if guess is None:
+        raise engine.places.error(
+            "source.file",
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook. "
+            "Export it as CSV in UTF-8.",
+        )
+    with (
+        io.TextIOWrapper(_opened(path), guess.encoding, errors="replace") as text,
+        copy.open("w", encoding="utf-8", newline="") as converted,
+    ):
+        while block := text.read(_BLOCK):
+            engine.watch.check()
+            converted.write(block)
+    return copy
+
+
+def _not_utf8(path: Path, engine: Embedded) -> bytes | None:
+    """The first block that is not UTF-8. An accent may first come after a million rows."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with _opened(path) as file:
+        block = file.read(_BLOCK)
+        if b"\0" in block[:100]:
+            return block[: len(block) // 4 * 4]
+        while block:
+            engine.watch.check()
+            try:
+                if not block.isascii() or decoder.getstate()[0]:
+                    decoder.decode(block)
+            except UnicodeDecodeError:
+                return block
+            block = file.read(_BLOCK)
+    return None
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    skip: int  # rows above the header
+    header: tuple[str, ...]
+    is_ragged: bool  # blanks at the end of a row are left off
+    is_gzip: bool
+
+    def view(self, files: str, positions: Sequence[int], *, parallel: bool) -> str:
+        """All as text, since a type guessed from the first rows can round the later ones."""
+        width = len(self.header)
+        fields = ", ".join(f"f{n}: 'VARCHAR'" for n in range(width + 1))
+        # With a NULL string that never occurs, NULL marks a field that the row does not have.
+        reading = (
+            f"read_csv({files}, auto_detect = false, header = false, skip = {self.skip}, "
+            f"delim = {quoted(self.delimiter)}, quote = '\"', escape = '\"', columns = {{{fields}}}, "
+            "null_padding = true, strict_mode = false, nullstr = chr(1), hive_partitioning = false, "
+            f"compression = {quoted('gzip' if self.is_gzip else 'none')}, parallel = {parallel})"
+        )
+        short = "false" if self.is_ragged else f"f{width - 1} IS NULL"
+        malformed = f"CASE WHEN {short} THEN 1 WHEN f{width} <> '' AND trim(f{width}) <> '' THEN 2 ELSE 0 END"
+        columns = ", ".join(f"f{position} AS c{n}" for n, position in enumerate(positions))
+        return f"SELECT {columns}, {malformed} AS malformed FROM {reading} WHERE {self._is_data(positions)}"
+
+    def _is_data(self, positions: Sequence[int]) -> str:
+        """Not an empty row, a footer, or the header, which joined files may repeat."""
+        used = sorted({*positions} - {0}) or [min(1, len(self.header) - 1)]
+        rest = ", ".join(f"f{position}" for position in used)
+        last = positions[0]
+        return (
+            f"CASE WHEN f{last} > '/' AND f{last} < ':' AND f{used[0]} > ' ~' THEN true "
+            f"WHEN trim(f{last}, {quoted(chr(0xFEFF) + ' ')}) = {quoted(self.header[last].strip())} THEN false "
+            f"WHEN trim(concat({rest}), ' -\t') <> '' THEN true "
+            f"ELSE trim(f0) <> '' AND NOT regexp_matches(f0, {quoted(_FOOTER)}) END"
+        )
+
+
+def find_layout(path: Path, names: Sequence[str]) -> Layout | None:
+    """The delimiter and row that hold most of the names; failing that, the first full row."""
+    with _opened(path) as file:
+        head = file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace")
+    candidates = []
+    for delimiter in DELIMITERS:
+        rows = _rows(head, delimiter)
+        if (found := header_row(rows, names)) is not None:
+            candidates.append((found, delimiter, rows))
+    if not candidates:
+        return None
+    (_, skip), delimiter, rows = max(candidates, key=lambda one: one[0][0])
+    header = rows[skip]
+    while not header[-1].strip():
+        header = header[:-1]
+    body = [row for row in rows[skip + 1 : -1] if sum(bool(cell.strip()) for cell in row) > 1]
+    is_ragged = sum(len(row) < len(header) for row in body) > max(2, len(body) / 20)
+    return Layout(delimiter, skip, tuple(header), is_ragged, begins_with(path, _GZIP))
+
+
+def header_row(
+    rows: Sequence[Sequence[str]], names: Sequence[str]
+) -> tuple[tuple[int, ...], int] | None:
+    """How well the best row serves as a header, and its number."""
+    wanted = {folded(name) for name in names}
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        return None
+    usual = Counter(count for count in filled if count).most_common(1)[0][0]
+
+    def merit(number: int) -> tuple[int, ...]:
+        matches = len(wanted & {folded(cell) for cell in rows[number]})
+        return matches, usual > 1 and filled[number] >= usual, -number
+
+    best = max((number for number, count in enumerate(filled) if count), key=merit)
+    return (*merit(best)[:2], filled[best]), best
+
+
+def _rows(head: str, delimiter: str) -> list[list[str]]:
+    if delimiter not in head and delimiter != DELIMITERS[0]:
+        return []
+    rows: list[list[str]] = []
+    try:
+        reader = csv.reader(
+            io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True
+        )
+        rows.extend(islice(reader, _HEAD_ROWS))
+    except csv.Error:  # an enormous field: this is not the delimiter, or a quote is not closed
+        pass
+    return rows

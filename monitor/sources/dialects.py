@@ -1,0 +1,255 @@
+"""The few things that SQL engines spell differently. All else in the query is written once."""
+
+from collections.abc import Sequence
+from datetime import date
+from enum import Enum, auto
+from typing import Any, Literal
+
+from sqlalchemy import (
+    TIMESTAMP,
+    Double,
+    Select,
+    String,
+    Unicode,
+    and_,
+    case,
+    cast,
+    extract,
+    func,
+    literal_column,
+    try_cast,
+)
+
+from monitor.sources.expressions import DAY, Condition, Value, days_since_1970, over, real, whole
+
+SPACES = " \t\r\n\u00a0"
+
+
+class Kind(Enum):
+    TEXT = auto()
+    INTEGER = auto()
+    NUMBER = auto()
+    REAL = auto()  # single precision
+    BOOLEAN = auto()
+    DATE = auto()
+    TIMESTAMP = auto()  # a wall-clock time
+    INSTANT = auto()  # a time with a zone
+    OTHER = auto()  # read through its text
+
+    @property
+    def is_number(self) -> bool:
+        return self in (Kind.INTEGER, Kind.NUMBER, Kind.REAL)
+
+    @property
+    def is_time(self) -> bool:
+        return self in (Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
+
+    @classmethod
+    def of_type(cls, name: str) -> "Kind":
+        """From an SQL type's name."""
+        name = name.lower()
+        if name.startswith("timestamp"):
+            return cls.INSTANT if "with time zone" in name or "tz" in name else cls.TIMESTAMP
+        return _KINDS.get(name.partition("(")[0], cls.OTHER)
+
+
+_TYPE_NAMES = {
+    Kind.TEXT: "varchar text string enum",
+    Kind.INTEGER: "tinyint smallint integer bigint utinyint usmallint uinteger ubigint "
+    "int2 int4 int8",
+    Kind.NUMBER: "double decimal numeric float8 hugeint",
+    Kind.REAL: "real float float4",
+    Kind.BOOLEAN: "boolean bool",
+    Kind.DATE: "date",
+}
+_KINDS = {name: kind for kind, names in _TYPE_NAMES.items() for name in names.split()}
+
+
+class Sql:
+    """Standard SQL, for an engine of which nothing more is known."""
+
+    # How one statement gives several aggregates from a single pass over the source.
+    one_pass: Literal["grouping sets", "union"] = "union"
+    materialized = ""
+    has_regex = False
+
+    def double(self, value: Value) -> Value:
+        return cast(value, Double)
+
+    def text(self, value: Value) -> Value:
+        return cast(value, String(400))
+
+    def trim(self, text: Value) -> Value:
+        return func.trim(text, type_=String)
+
+    def ln(self, value: Value) -> Value:
+        return func.ln(value, type_=Double)
+
+    def is_true(self, boolean: Value) -> Condition:
+        return boolean
+
+    def try_number(self, text: Value) -> Value:
+        """NULL where the text is no plain number."""
+        return case((self.matches(text, _NUMBER), self.double(text)))
+
+    def seconds(self, time: Value, kind: Kind) -> Value:
+        """Since 1970: by the wall clock, or for an instant in UTC."""
+        days = days_since_1970(*(extract(part, time) for part in ("year", "month", "day")))
+        seconds = self.double(days) * whole(DAY)
+        if kind is not Kind.DATE:
+            for part, length in (("hour", 3600), ("minute", 60), ("second", 1)):
+                seconds += extract(part, time) * whole(length)
+        return seconds
+
+    def quick_seconds(self, text: Value, formats: Sequence[str]) -> Value | None:
+        """Text times by the engine's own reader, where that is fast and strict; else NULL.
+
+        The formats are those seen in a sample. With `%z` they all have it, and this gives UTC.
+        """
+        return None
+
+    def day(self, day: date) -> Value:
+        return literal_column(f"DATE '{day.isoformat()}'")
+
+    def matches(self, text: Value, pattern: str) -> Condition:
+        return text.regexp_match(pattern)
+
+    def rewrite(self, text: Value, pattern: str, replacement: str) -> Value:
+        return func.regexp_replace(text, pattern, replacement, type_=String)
+
+    def fenced(self, step: Select[Any]) -> Select[Any]:
+        """Keeps the planner from working a step's columns out again at each use."""
+        return step
+
+
+# The lengths are bounded because PostgreSQL raises on a number past a double's range.
+_NUMBER = "^ *[+-]?([0-9]{1,40}[.]?[0-9]{0,80}|[.][0-9]{1,80})([eE][+-]?[01]?[0-9]{1,2})? *$"
+
+
+class _Modern(Sql):
+    has_regex = True
+
+    def text(self, value: Value) -> Value:
+        return cast(value, String)
+
+    def trim(self, text: Value) -> Value:
+        return func.trim(text, SPACES, type_=String)
+
+
+class DuckDB(_Modern):
+    one_pass = "grouping sets"
+
+    def try_number(self, text: Value) -> Value:
+        return try_cast(text, Double)
+
+    def seconds(self, time: Value, kind: Kind) -> Value:
+        if kind is Kind.INSTANT:  # `epoch` would go through the slow zone rules
+            return over(func.epoch_us(time), 1e6)
+        return func.epoch(time, type_=Double)
+
+    def quick_seconds(self, text: Value, formats: Sequence[str]) -> Value | None:
+        if not formats:
+            return None
+        return over(func.epoch_us(func.try_strptime(text, func.list_value(*formats))), 1e6)
+
+    def matches(self, text: Value, pattern: str) -> Condition:
+        return func.regexp_matches(text, pattern)
+
+
+class PostgreSQL(_Modern):
+    materialized = "MATERIALIZED"
+
+    def seconds(self, time: Value, kind: Kind) -> Value:
+        if kind is Kind.DATE:
+            time = cast(time, TIMESTAMP)
+        return func.date_part("epoch", time, type_=Double)  # `extract` gives a slow decimal
+
+    def fenced(self, step: Select[Any]) -> Select[Any]:
+        return step.suffix_with("OFFSET 0")
+
+
+class SQLite(_Modern):
+    """Any column may hold anything, so all are read as text that may already be a number."""
+
+    materialized = "MATERIALIZED"
+
+    def text(self, value: Value) -> Value:
+        as_integer = func.round(value).op("|")(whole(0))
+        is_whole = and_(func.typeof(value) == "real", value == as_integer)
+        return cast(case((is_whole, as_integer), else_=value), String)
+
+    def try_number(self, text: Value) -> Value:
+        # Beside a cast, text is compared as a number only if all of it is one.
+        return case((self.double(text) == text, self.double(text)))
+
+    def quick_seconds(self, text: Value, formats: Sequence[str]) -> Value | None:
+        if not all(form.startswith("%Y-%m-%d") and "%p" not in form for form in formats):
+            return None
+        # SQLite would take 31 February, and would shift a time with an offset unasked.
+        day = func.substr(text, whole(1), whole(10))
+        has_offset = func.substr(text, whole(11)).op("GLOB", is_comparison=True)("*[-+zZ]*")
+        wants_offset = any("%z" in form for form in formats)
+        milliseconds = func.round((func.julianday(text) - real(2_440_587.5)) * whole(DAY * 1000))
+        is_sound = and_(
+            func.date(func.julianday(day)) == day, has_offset if wants_offset else ~has_offset
+        )
+        return case((is_sound, over(milliseconds, 1000)))
+
+    def fenced(self, step: Select[Any]) -> Select[Any]:
+        return step.suffix_with("LIMIT -1 OFFSET 0")
+
+
+class Trino(_Modern):
+    one_pass = "grouping sets"
+
+    def try_number(self, text: Value) -> Value:
+        return getattr(func, "try")(self.double(text), type_=Double)
+
+    def seconds(self, time: Value, kind: Kind) -> Value:
+        if kind is Kind.INSTANT:
+            return func.to_unixtime(time, type_=Double)
+        start = literal_column("TIMESTAMP '1970-01-01 00:00:00'")
+        return over(func.date_diff("millisecond", start, cast(time, TIMESTAMP)), 1000)
+
+    def matches(self, text: Value, pattern: str) -> Condition:
+        return func.regexp_like(text, pattern)
+
+    def rewrite(self, text: Value, pattern: str, replacement: str) -> Value:
+        return super().rewrite(text, pattern, replacement.replace("\\", "$"))
+
+
+class SQLServer(Sql):
+    one_pass = "grouping sets"
+
+    def text(self, value: Value) -> Value:
+        return cast(value, Unicode(400))
+
+    def trim(self, text: Value) -> Value:
+        return func.ltrim(func.rtrim(text), type_=String)
+
+    def ln(self, value: Value) -> Value:
+        return func.log(value, type_=Double)
+
+    def is_true(self, boolean: Value) -> Condition:
+        return boolean == whole(1)
+
+    def try_number(self, text: Value) -> Value:
+        return try_cast(func.nullif(self.trim(text), ""), Double)  # a blank would be zero
+
+    def seconds(self, time: Value, kind: Kind) -> Value:
+        unit: Value = literal_column("millisecond")
+        return over(func.datediff_big(unit, self.day(date(1970, 1, 1)), time), 1000)
+
+    def day(self, day: date) -> Value:
+        return literal_column(f"CAST('{day.isoformat()}' AS DATE)")
+
+
+def sql_for(dialect_name: str) -> Sql:
+    known = {
+        "duckdb": DuckDB,
+        "postgresql": PostgreSQL,
+        "sqlite": SQLite,
+        "trino": Trino,
+        "mssql": SQLServer,
+    }
+    return known.get(dialect_name, Sql)()

@@ -1,0 +1,127 @@
+"""Embedded DuckDB, on which files and DataFrames are counted."""
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import duckdb
+from sqlalchemy import column, table
+from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.sql.expression import SelectBase
+
+from monitor.errors import SourceError
+from monitor.sources.dialects import DuckDB, Kind
+from monitor.sources.places import Places
+from monitor.sources.relation import MOST_CELLS, Chunk, Field, Relation, Wanted
+from monitor.sources.watch import Watch
+
+MEMORY_LIMIT = "512MB"  # past it, work spills to disk
+
+
+class _Dialect(DefaultDialect):
+    name = "duckdb"
+    supports_native_boolean = True
+
+
+class _Compiler(_Dialect.statement_compiler):  # type: ignore[name-defined,misc]
+    def visit_try_cast(self, cast: Any, **options: Any) -> str:
+        return f"TRY_{self.visit_cast(cast, **options)}"
+
+
+_Dialect.statement_compiler = _Compiler
+
+
+def quoted(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class Embedded(Relation):
+    sql = DuckDB()
+
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, scratch: Path, watch: Watch, places: Places
+    ) -> None:
+        self.connection, self.scratch, self.watch, self.places = connection, scratch, watch, places
+        self.table = table("tm_source")
+        self.serial_view: str | None = None  # for text that cannot be read on several threads
+
+    def attach(self, view: str, wanted: Sequence[Wanted], kinds: Sequence[Kind] = ()) -> None:
+        """The view has the wanted columns, in order, as c0, c1 and so on."""
+        self.connection.execute(f"CREATE OR REPLACE VIEW tm_source AS {view}")
+        if not kinds:
+            described = self.connection.execute("DESCRIBE tm_source").fetchall()
+            kinds = [Kind.of_type(row[1]) for row in described]
+        self.fields = {
+            one: Field(one.name, kind, column(f"c{n}"))
+            for n, (one, kind) in enumerate(zip(wanted, kinds, strict=False))
+        }
+
+    def rows(self, statement: SelectBase) -> list[tuple[Any, ...]]:
+        return self._fetch(self._compiled(statement), "fetchall")  # type: ignore[no-any-return]
+
+    def chunks(self, statement: SelectBase) -> Iterator[Chunk]:
+        query = f"{self._compiled(statement)} LIMIT {MOST_CELLS + 1}"
+        yield list(self._fetch(query, "fetchnumpy").values())
+
+    def _compiled(self, statement: SelectBase) -> str:
+        return str(statement.compile(dialect=_Dialect(), compile_kwargs={"literal_binds": True}))
+
+    def _fetch(self, query: str, method: str) -> Any:
+        self.watch.check()
+        try:
+            return getattr(self.connection.execute(query), method)()
+        except duckdb.Error as error:
+            if not (self.serial_view and "parallel" in str(error).lower()):
+                raise
+        self.connection.execute(f"CREATE OR REPLACE VIEW tm_source AS {self.serial_view}")
+        self.serial_view = None
+        return self._fetch(query, method)
+
+
+@contextmanager
+def embedded(zone: ZoneInfo, watch: Watch, places: Places) -> Iterator[Embedded]:
+    # The folder is the owner's alone, and goes with all that was spilt or converted into it.
+    with tempfile.TemporaryDirectory(prefix="threshold-monitor-") as scratch:
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": scratch,
+        }
+        with closing(duckdb.connect(config=settings)) as connection:
+            try:
+                connection.execute(
+                    f"SET enable_progress_bar = false; SET TimeZone = {quoted(zone.key)}"
+                )
+                with watch.interrupting(connection.interrupt):
+                    yield Embedded(connection, Path(scratch), watch, places)
+            except duckdb.Error as error:
+                watch.check()
+                raise _explained(error, places) from None
+
+
+def _explained(error: duckdb.Error, places: Places) -> BaseException:
+    """DuckDB's own words may quote a row, so they are never passed on."""
+    if isinstance(error, duckdb.InterruptException):
+        return KeyboardInterrupt()
+    if isinstance(error, duckdb.OutOfMemoryException):
+        cause = "Counting ran out of memory or of temporary disk. Use fewer groups or windows."
+    elif line := re.search(r"CSV Error on Line: (\d+)", str(error)):
+        cause = f"The file cannot be read from line {line[1]} on. Look there for an unclosed quote."
+    else:
+        cause = (
+            f"The data cannot be read ({type(error).__name__}). A file may be damaged or "
+            "still being written; export it again."
+        )
+    explained: SourceError = places.error("source.file", cause)
+    return explained

@@ -1,0 +1,112 @@
+"""Files, alone or by a pattern: Parquet, delimited text and workbooks."""
+
+import glob
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from sqlalchemy import column
+
+from monitor.config.source import Source
+from monitor.sources import delimited
+from monitor.sources.dialects import Kind
+from monitor.sources.embedded import Embedded, identifier, quoted
+from monitor.sources.places import Places
+from monitor.sources.relation import Wanted, find
+
+MOST_FILES = 10_000
+
+
+def attach_files(engine: Embedded, source: Source, wanted: Sequence[Wanted] | None) -> None:
+    """With nothing wanted in particular, every column of the first file is."""
+    assert source.file is not None
+    try:
+        paths = _paths(source.file, engine.places)
+        parquet = [path for path in paths if delimited.begins_with(path, b"PAR1")]
+        if not parquet:
+            _attach_text(engine, paths, source.sheet, wanted)
+        elif parquet == paths:
+            _attach_parquet(engine, paths, wanted)
+        else:
+            raise engine.places.error(
+                "source.file", f"{source.file} matches Parquet and other files. Narrow the pattern."
+            )
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or "It is damaged or cut off; export it again"
+        name = getattr(error, "filename", None) or source.file
+        raise engine.places.error("source.file", f"{name} cannot be read. {cause}.") from None
+
+
+def _paths(pattern: Path, places: Places) -> list[Path]:
+    if pattern.is_file():
+        return [pattern]
+    if pattern.exists():
+        raise places.error(
+            "source.file",
+            f"{pattern} is not a file. Name one, or give a pattern like {pattern / '*.csv'}.",
+        )
+    # The folders that exist are taken as they are, even with brackets in their names.
+    folder = next(parent for parent in pattern.parents if parent.is_dir())
+    found = folder.glob(str(pattern.relative_to(folder)))
+    paths = sorted(p for p in found if p.is_file() and not p.name.startswith((".", "~$")))
+    if not paths:
+        raise places.error("source.file", f"There is no file {pattern}. Check the path.")
+    if len(paths) > MOST_FILES:
+        raise places.error(
+            "source.file", f"{pattern} matches more than {MOST_FILES:,} files. Join them up."
+        )
+    return paths
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    return "[" + ", ".join(quoted(glob.escape(str(path.absolute()))) for path in paths) + "]"
+
+
+def _attach_parquet(engine: Embedded, paths: list[Path], wanted: Sequence[Wanted] | None) -> None:
+    # Files are matched one by one: read together, one that lacks a column would give NULLs.
+    alike: dict[tuple[str, ...], list[Path]] = {}
+    for path in paths:
+        engine.watch.check()
+        described = engine.connection.execute(f"DESCRIBE FROM read_parquet({_listed([path])})")
+        names = [row[0] for row in described.fetchall()]
+        wanted = [Wanted("source", name) for name in names] if wanted is None else wanted
+        found = tuple(names[find(one, names, engine.places, path.name)] for one in wanted)
+        alike.setdefault(found, []).append(path)
+    views = [
+        f"SELECT {', '.join(f'{identifier(name)} AS c{n}' for n, name in enumerate(found))} "
+        f"FROM read_parquet({_listed(files)}, union_by_name = true)"
+        for found, files in alike.items()
+    ]
+    engine.attach(" UNION ALL ".join(views), wanted or ())
+
+
+def _attach_text(
+    engine: Embedded, paths: list[Path], sheet: str | None, wanted: Sequence[Wanted] | None
+) -> None:
+    alike: dict[tuple[delimited.Layout, tuple[int, ...]], list[Path]] = {}
+    for number, path in enumerate(paths):
+        names = [one.name for one in wanted or ()]
+        text = delimited.as_utf8(path, engine.scratch / f"{number}.csv", sheet, names, engine)
+        layout = delimited.find_layout(text, names)
+        if layout is None:
+            if len(paths) > 1:  # a month with no rows
+                continue
+            raise engine.places.error("source.file", f"{path} is empty.")
+        if wanted is None:
+            wanted = [
+                Wanted("source", n) for n in layout.header if n and layout.header.count(n) == 1
+            ]
+        positions = tuple(find(one, layout.header, engine.places, path.name) for one in wanted)
+        alike.setdefault((layout, positions), []).append(text)
+    if not alike or not wanted:
+        raise engine.places.error("source.file", f"{paths[0]} and the files beside it are empty.")
+
+    def view(*, parallel: bool) -> str:
+        return " UNION ALL ".join(
+            layout.view(_listed(files), positions, parallel=parallel)
+            for (layout, positions), files in alike.items()
+        )
+
+    engine.attach(view(parallel=True), wanted, [Kind.TEXT] * len(wanted))
+    engine.serial_view = view(parallel=False)
+    engine.malformed = column("malformed")

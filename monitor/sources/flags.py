@@ -1,0 +1,115 @@
+"""Yes-or-no columns. The vocabulary is fixed or declared, never learnt from the data."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import case, func, null, select
+
+from monitor.errors import SourceError
+from monitor.sources.dialects import Kind
+from monitor.sources.expressions import Value, real, whole
+from monitor.sources.numbers import is_finite
+from monitor.sources.reader import MISSING_WORDS, Reader
+from monitor.sources.relation import Wanted, as_text
+
+YES = ("1", "true", "t", "yes", "y")
+NO = ("0", "false", "f", "no", "n")
+BLANK, UNKNOWN = -1, -2
+
+
+@dataclass(frozen=True)
+class Flag:
+    wanted: Wanted
+    yes_key: str = ""  # in `reading`
+    no_key: str = ""
+
+    def read(self, reader: Reader) -> Value:
+        """1, 0, BLANK or UNKNOWN."""
+        return reader.let(self._meaning(reader, reader.raw(self.wanted)))
+
+    def ever_says_no(self, reader: Reader) -> bool:
+        """Anywhere in the column, and not only in the windows being counted."""
+        relation = reader.relation
+        meaning = self._meaning(reader, relation.fields[self.wanted].column)
+        statement = select(whole(1).label("found")).select_from(relation.table)
+        return bool(relation.rows(statement.where(meaning == whole(0)).limit(1)))
+
+    def _meaning(self, reader: Reader, raw: Value) -> Value:
+        reading, kind = reader.study.reading, reader.kind(self.wanted)
+        yes, no = getattr(reading, self.yes_key, ()), getattr(reading, self.no_key, ())
+        meanings = {} if yes else dict.fromkeys(_spellings(YES), 1)
+        meanings |= {} if no else dict.fromkeys(_spellings(NO), 0)
+        meanings |= dict.fromkeys(_spellings(yes), 1) | dict.fromkeys(_spellings(no), 0)
+        blank = meanings.get("", BLANK)
+        if kind is Kind.BOOLEAN:
+            true, false = (
+                meanings.get(a, meanings.get(b)) for a, b in (("true", "1"), ("false", "0"))
+            )
+            return case(
+                (raw.is_(None), whole(blank)),
+                (reader.sql.is_true(raw), whole(UNKNOWN if true is None else true)),
+                else_=whole(UNKNOWN if false is None else false),
+            )
+        if kind.is_number:
+            numbers = {n: m for word, m in meanings.items() if (n := _number(word)) is not None}
+            literal = whole if kind is Kind.INTEGER else real
+            known = [(raw == literal(n), whole(m)) for n, m in numbers.items()]
+            return case(*known, (is_finite(raw), whole(UNKNOWN)), else_=whole(blank))
+        meanings = dict.fromkeys(MISSING_WORDS, blank) | meanings
+        text = as_text(reader.sql, raw, kind)
+        word = reader.word(text)
+        # Trimming costs more than all else, so clean digits are tried first.
+        clean = [(text == digit, whole(meanings[digit])) for digit in "01" if digit in meanings]
+        by_word = case({w: whole(m) for w, m in meanings.items()}, value=word, else_=whole(UNKNOWN))
+        return case(*clean, else_=by_word) if clean else by_word
+
+    def unclear(self, reader: Reader) -> SourceError:
+        places, name = reader.places, self.wanted.name
+        held = self._common_values(reader)
+        settings = " and ".join(
+            places.setting(f"reading.{key}", "VALUE") for key in (self.yes_key, self.no_key)
+        )
+        return places.error(
+            self.wanted.key,
+            f'"{name}" is not a yes-or-no flag like 1/0, true/false or Y/N'
+            + (f"; it holds {', '.join(held)}" if held else "")
+            + f". Say what its values mean with {settings}.",
+        )
+
+    def never_no(self, reader: Reader) -> SourceError:
+        setting = reader.places.setting(f"reading.{self.no_key}", "blank")
+        return reader.places.error(
+            self.wanted.key,
+            f'"{self.wanted.name}" says yes or is blank, and never says no. '
+            f"If a blank means no, set {setting}.",
+        )
+
+    def _common_values(self, reader: Reader) -> list[str]:
+        """Those that many rows share, and so describe nobody."""
+        relation = reader.relation
+        words = select(reader.word(relation.text(relation.fields[self.wanted])).label("w"))
+        word = words.select_from(relation.table).subquery("tm_words").c.w
+        common = select(word).group_by(word).having(func.count() > whole(10))
+        rows = relation.rows(common.order_by(func.count().desc(), word).limit(6))
+        return [f'"{word[:30]}"' if word else "blanks" for (word,) in rows]
+
+
+def read_plain_flag(reader: Reader, wanted: Wanted) -> Value:
+    """1, 0 or NULL."""
+    flag = Flag(wanted).read(reader)
+    return reader.let(case((flag >= whole(0), flag), else_=null()))
+
+
+def _number(word: str) -> int | None:
+    with suppress(ValueError, OverflowError):
+        if float(word) == int(float(word)):
+            return int(float(word))
+    return None
+
+
+def _spellings(words: Collection[str]) -> list[str]:
+    """A spreadsheet may write 1 as 1.0 or 1,00."""
+    numbers = [n for word in words if (n := _number(word)) is not None]
+    endings = ("", ".0", ".00", ",0", ",00")
+    return [*words, *(f"{number}{ending}" for number in numbers for ending in endings)]

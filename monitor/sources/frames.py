@@ -1,0 +1,57 @@
+"""A DataFrame's columns, in types that DuckDB reads quickly and exactly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from monitor.sources.embedded import Embedded
+from monitor.sources.relation import Wanted, find
+
+
+def attach_frame(engine: Embedded, frame: pd.DataFrame, wanted: Sequence[Wanted]) -> None:
+    indexes = [name for name in frame.index.names if name is not None and name not in frame]
+    names = [str(name) for name in (*frame.columns, *indexes)]
+    positions = [find(one, names, engine.places, "The DataFrame") for one in wanted]
+
+    def series(position: int) -> pd.Series:
+        if position < frame.shape[1]:
+            return frame.iloc[:, position].reset_index(drop=True)
+        return pd.Series(frame.index.get_level_values(indexes[position - frame.shape[1]]))
+
+    columns = {f"p{position}": _plain(series(position)) for position in set(positions)}
+    engine.connection.register("tm_frame", pd.DataFrame(columns, copy=False))
+    selected = ", ".join(f"p{position} AS c{n}" for n, position in enumerate(positions))
+    engine.attach(f"SELECT {selected} FROM tm_frame", wanted)
+
+
+def _plain(values: pd.Series) -> pd.Series:
+    dtype = values.dtype
+    if isinstance(dtype, pd.PeriodDtype):
+        return values.dt.to_timestamp()
+    if dtype.kind == "M" and not isinstance(dtype, pd.ArrowDtype):
+        return values if values.dt.tz is None else values.dt.tz_convert("UTC")
+    if dtype.kind == "m":
+        return values.dt.total_seconds() / 86_400
+    if dtype.kind in "biuf":
+        if isinstance(dtype, np.dtype) and dtype != np.float16:
+            return pd.Series(np.ascontiguousarray(values, dtype.newbyteorder("=")), copy=False)
+        nullable = {"b": "boolean", "i": "Int64", "u": "UInt64"}.get(dtype.kind)
+        return values.astype(nullable or ("float32" if "32" in str(dtype) else "float64"))  # type: ignore[call-overload,no-any-return]
+    # Whatever else it holds is read as text, each distinct value converted once.
+    codes, distinct = pd.factorize(values)
+    texts = np.array([_text(value) for value in distinct.tolist()] + [None], dtype=object)
+    text_codes, categories = pd.factorize(texts)
+    if not len(categories):
+        categories = np.array([""], dtype=object)
+    return pd.Series(
+        pd.Categorical.from_codes(text_codes[codes], pd.Index(categories, dtype=object))
+    )
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)

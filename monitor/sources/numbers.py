@@ -1,0 +1,101 @@
+"""Numbers as they are typed and exported: 0.075, 0,075, 7.5%, 7.5e-2, 1,234.5."""
+
+from sqlalchemy import and_, case, func, or_, select
+
+from monitor.config.source import DecimalMark
+from monitor.sources.dialects import Kind
+from monitor.sources.expressions import Condition, Value, one_if, over, real, whole
+from monitor.sources.reader import Reader
+from monitor.sources.relation import Wanted
+from monitor.stats.scale import Scale
+
+LARGEST = 1e100  # its square still fits a double
+
+
+def read_number(reader: Reader, wanted: Wanted, scale: Scale = Scale.POINTS) -> Value:
+    """A double, which may be NaN or infinite; a risk as a fraction; NULL where there is none."""
+    kind = reader.kind(wanted)
+    if kind.is_number:
+        number = reader.sql.double(reader.raw(wanted))
+    elif kind is Kind.TEXT:
+        number = _from_text(reader, wanted, reader.raw(wanted), scale)
+    else:
+        number = _from_text(reader, wanted, reader.let(reader.text(wanted)), scale)
+    return reader.let(over(number, 100) if scale is Scale.PERCENT else number)
+
+
+def is_finite(number: Value) -> Condition:
+    """NaN fails too, where it sorts above every number and where it compares with none."""
+    return number.between(real(-LARGEST), real(LARGEST))
+
+
+def read_finite(reader: Reader, wanted: Wanted) -> Value:
+    number = read_number(reader, wanted)
+    return reader.let(case((is_finite(number), number)))
+
+
+def _from_text(reader: Reader, wanted: Wanted, raw: Value, scale: Scale) -> Value:
+    sql = reader.sql
+    text = _replaced(sql.trim(sql.text(raw)), {"\u2212": "-"})
+    if scale.is_risk:  # no risk has thousands, so a comma is the decimal mark
+        # As an exponent, 7.3% becomes the very double that 0.073 is.
+        percent = "e-2" if scale is Scale.PROBABILITY else ""
+        spelling = {"\u00a0": " ", "\u202f": " ", " %": "%", "%": percent, ",": "."}
+        return func.coalesce(sql.try_number(raw), sql.try_number(_replaced(text, spelling)))
+    mark = reader.study.reading.decimal_mark
+    if mark is None and (reader.is_careful or _sample_has_comma(reader, wanted)):
+        mark = _settle_mark(reader, wanted)
+    if mark is None:
+        reader.doubts.append(sql.text(raw).like("%,%"))
+        return func.coalesce(sql.try_number(raw), sql.try_number(text))
+    text = reader.let(_replaced(text, {"\u00a0": "", "\u202f": "", " ": "", "'": ""}))
+    if mark == "point":
+        is_grouped = or_(text.like("%,___"), text.like("%,___.%"))
+        plain = case((is_grouped, _replaced(text, {",": ""})), else_=text)
+    else:
+        is_grouped = or_(_is_thousands(text, "."), text.like("%.___,%"), text.like("%.___.___"))
+        plain = _replaced(case((is_grouped, _replaced(text, {".": ""})), else_=text), {",": "."})
+    return sql.try_number(reader.let(plain))
+
+
+def _replaced(text: Value, spelling: dict[str, str]) -> Value:
+    for old, new in spelling.items():
+        text = func.replace(text, old, new)
+    return text
+
+
+def _sample_has_comma(reader: Reader, wanted: Wanted) -> bool:
+    relation = reader.relation
+    return not relation.is_costly and any("," in text for text in relation.sample(wanted))
+
+
+def _is_thousands(text: Value, mark: str) -> Condition:
+    """Like 1,234: the mark could as well be the decimal one."""
+    digits = func.replace(text, "-", "")
+    shapes = (digits.like(f"{'_' * width}{mark}___") for width in (1, 2, 3))
+    return and_(or_(*shapes), ~digits.like("0%"))
+
+
+def _settle_mark(reader: Reader, wanted: Wanted) -> DecimalMark:
+    """From the whole column, so that every cycle reads it the same way."""
+    relation, sql = reader.relation, reader.sql
+    texts = select(sql.trim(relation.text(relation.fields[wanted])).label("t"))
+    text = texts.select_from(relation.table).subquery("tm_texts").c.t
+    is_number = sql.try_number(_replaced(text, {",": "", ".": ""})).is_not(None)
+
+    def proves(mark: str, other: str) -> Condition:
+        is_last = text.like(f"%{mark}%") & ~text.like(f"%{mark}%{other}%")
+        is_single = ~text.like(f"%{mark}%{mark}%")
+        return (is_last & is_single & ~_is_thousands(text, mark)) | text.like(f"%{other}%{other}%")
+
+    signs = (_is_thousands(text, ","), proves(",", "."), proves(".", ","))
+    statement = select(*(func.coalesce(func.max(one_if(sign)), whole(0)) for sign in signs))
+    [(unclear, comma, point)] = relation.rows(statement.where(is_number))
+    if unclear and comma == point:
+        choices = (reader.places.setting("reading.decimal_mark", m) for m in ("point", "comma"))
+        raise reader.places.error(
+            wanted.key,
+            f'In "{wanted.name}", a value like 1,234 could be about a thousand or about one. '
+            f"Name the decimal mark with {' or '.join(choices)}.",
+        )
+    return "comma" if comma else "point"

@@ -1,0 +1,42 @@
+"""Names the place of a fault, and the setting that mends it, as this user would type them."""
+
+from dataclasses import dataclass
+
+from monitor.config.model import Model, Study
+from monitor.errors import SourceError
+
+
+@dataclass(frozen=True)
+class Places:
+    model: str | None = None  # in a config file
+    is_call: bool = False  # in Python; else on the command line
+
+    @classmethod
+    def of(cls, study: Study) -> "Places":
+        return cls(study.name if isinstance(study, Model) else None, study.source is None)
+
+    def error(self, key: str, message: str) -> SourceError:
+        """The key is the config's, like `columns.score`."""
+        if self.model:
+            return SourceError(f"models.{self.model}.{key}: {message}")
+        if key.startswith("source"):
+            return SourceError(message)
+        return SourceError(f"{self._option(key)}: {message}")
+
+    def setting(self, key: str, value: str) -> str:
+        if self.model:
+            *sections, name = key.split(".")
+            typed = f"{name}: [{value}]" if key.endswith("_values") else f"{name}: {value}"
+            return f"`{sections[0]}: {{{typed}}}`" if sections else f"`{typed}`"
+        if value == "true":
+            return f"`{self._option(key)}{'=True' * self.is_call}`"
+        return (
+            f'`{self._option(key)}="{value}"`' if self.is_call else f"`{self._option(key)} {value}`"
+        )
+
+    def _option(self, key: str) -> str:
+        name = key.removeprefix("columns.").removeprefix("reading.").removeprefix("source.")
+        if self.is_call:
+            return name
+        singular = {"groups": "group", "characteristics": "characteristic"}
+        return "--" + singular.get(name, name).replace("_", "-")

@@ -1,0 +1,56 @@
+"""What the readers of numbers, flags and times share."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import func
+
+from monitor.config.model import Study
+from monitor.sources.dialects import Kind, Sql
+from monitor.sources.expressions import Condition, Value
+from monitor.sources.places import Places
+from monitor.sources.relation import Relation, Wanted, as_text
+from monitor.sources.steps import Steps
+
+MISSING_WORDS = ("", "null", "nan", "na", "n/a", "#n/a", "none", "nat", "<na>", "\\n", ".", "-")
+
+
+@dataclass
+class Reader:
+    """Turns a relation's columns into clean values.
+
+    The first reading is quick, and takes the forms seen in the first rows. It counts the rows
+    that it is in doubt of; if there are any, a careful reading looks at whole columns.
+    """
+
+    relation: Relation
+    study: Study
+    is_careful: bool = False
+    doubts: list[Condition] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.sql: Sql = self.relation.sql
+        self.places = Places.of(self.study)
+        self.steps = Steps(self.sql, self.relation.table)
+        self.let = self.steps.let
+        self._raw: dict[Wanted, Value] = {}
+
+    def kind(self, wanted: Wanted) -> Kind:
+        return self.relation.fields[wanted].kind
+
+    def raw(self, wanted: Wanted) -> Value:
+        if wanted not in self._raw:
+            self._raw[wanted] = self.let(self.relation.fields[wanted].column)
+        return self._raw[wanted]
+
+    def text(self, wanted: Wanted) -> Value:
+        return as_text(self.sql, self.raw(wanted), self.kind(wanted))
+
+    def word(self, text: Value) -> Value:
+        """Trimmed and in lower case; blank for NULL."""
+        return func.lower(self.sql.trim(func.coalesce(text, "")))
+
+    def is_missing(self, wanted: Wanted) -> Condition:
+        raw = self.raw(wanted)
+        if self.kind(wanted) in (Kind.INTEGER, Kind.BOOLEAN) or self.kind(wanted).is_time:
+            return raw.is_(None)
+        return raw.is_(None) | self.word(self.sql.text(raw)).in_(MISSING_WORDS)

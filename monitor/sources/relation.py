@@ -1,0 +1,102 @@
+"""An open source: its columns, and a way to run a SELECT on it."""
+
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
+from sqlalchemy import BigInteger, FromClause, case, cast, select
+from sqlalchemy.sql.expression import SelectBase
+
+from monitor.config.values import suggest
+from monitor.sources.dialects import Kind, Sql
+from monitor.sources.expressions import Value, floor, real
+from monitor.sources.places import Places
+
+SAMPLE_ROWS = 2000
+MOST_CELLS = 20_000_000
+Chunk = Sequence[NDArray[Any]]  # some rows of a result, by column; NULL is None or masked
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A column that the user has named, and the config key that names it."""
+
+    key: str
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    name: str
+    kind: Kind
+    column: Value
+
+
+def folded(name: str) -> str:
+    """A column's name, without the case, spacing and punctuation that exports vary."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_.\-\"\ufeff]+", "", plain)
+
+
+def find(wanted: Wanted, names: Sequence[str], places: Places, where: str = "The source") -> int:
+    """The position of a column. An exact match wins over one in another case or spacing."""
+    for spelling in (str, str.strip, folded):
+        found = [n for n, name in enumerate(names) if spelling(name) == spelling(wanted.name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise places.error(
+                wanted.key,
+                f'{where} has {len(found)} columns named "{wanted.name}". Rename all but one.',
+            )
+    if any(re.fullmatch(r"[\d.,/: -]*\d[.,/:-]\d[\d.,/: -]*", name) for name in names):
+        hint = "It seems to have no header row; add one."  # and the "names" are a patient's row
+    else:
+        hint = suggest(wanted.name, [name.strip() for name in names if name.strip()])
+    raise places.error(wanted.key, f'{where} has no column "{wanted.name}". {hint}')
+
+
+def as_text(sql: Sql, value: Value, kind: Kind) -> Value:
+    """A whole number reads the same whether or not its column holds fractions or NULLs."""
+    if kind not in (Kind.NUMBER, Kind.REAL):
+        return sql.text(value)
+    is_whole = value.between(real(-9e18), real(9e18)) & (value == floor(value))
+    return case((is_whole, sql.text(cast(value, BigInteger))), else_=sql.text(value))
+
+
+class Relation(ABC):
+    sql: Sql
+    table: FromClause
+    fields: Mapping[Wanted, Field]
+    # A user's query or view may take minutes, so it is run as few times as can be.
+    is_costly = False
+    # Only in text files: 1 for a row with too few fields, 2 for one with too many.
+    malformed: Value | None = None
+
+    @abstractmethod
+    def rows(self, statement: SelectBase) -> list[tuple[Any, ...]]: ...
+
+    @abstractmethod
+    def chunks(self, statement: SelectBase) -> Iterator[Chunk]: ...
+
+    def text(self, field: Field) -> Value:
+        return as_text(self.sql, field.column, field.kind)
+
+    def sample(self, wanted: Wanted) -> list[str]:
+        """A column's values in the first rows, as text; those that are not blank."""
+        return self._head[wanted]
+
+    @cached_property
+    def _head(self) -> dict[Wanted, list[str]]:
+        shown = [w for w in self.fields if w.key not in ("columns.patient", "columns.clinician")]
+        columns = [self.text(self.fields[w]).label(f"c{n}") for n, w in enumerate(shown)]
+        rows = self.rows(select(*columns).select_from(self.table).limit(SAMPLE_ROWS))
+        return {
+            wanted: [text for row in rows if row[n] and (text := row[n].strip())]
+            for n, wanted in enumerate(shown)
+        }

@@ -1,0 +1,195 @@
+"""Database sessions: read-only, under a time limit, with errors that quote no row or password."""
+
+import math
+import re
+import sqlite3
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, exc, func, make_url, select
+
+from monitor.errors import SourceError
+from monitor.sources.places import Places
+from monitor.sources.watch import Watch
+
+CONNECT_SECONDS = 10
+_CONNECT_TIMEOUTS = {
+    "psycopg": "connect_timeout",
+    "psycopg2": "connect_timeout",
+    "pymysql": "connect_timeout",
+    "mysqldb": "connect_timeout",
+    "pyodbc": "timeout",
+    "pymssql": "login_timeout",
+}
+# Classes of SQLSTATE whose messages speak of the statement or the server, never of a value.
+_SAFE_STATES = ("08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "54", "55", "57")
+
+
+@contextmanager
+def session(typed_url: str, zone: ZoneInfo, watch: Watch, places: Places) -> Iterator[Connection]:
+    url = _parsed(typed_url, places)
+    engine = _engine(url, watch, places)
+    driver_error = getattr(engine.dialect.loaded_dbapi, "Error", exc.DBAPIError)
+    try:
+        connection = engine.connect()
+    except (exc.SQLAlchemyError, driver_error, OSError) as error:
+        raise _unreachable(url, getattr(error, "orig", error), places) from None
+    try:
+        with connection:  # closing rolls back
+            _restrict(connection, zone, watch)
+            yield connection
+    except (exc.SQLAlchemyError, driver_error, OSError) as error:
+        watch.check()
+        raise _failed(getattr(error, "orig", None) or error, places) from None
+    finally:
+        engine.dispose()
+
+
+def _parsed(typed: str, places: Places) -> URL:
+    try:
+        url = make_url(typed.strip())
+    except (exc.ArgumentError, ValueError):
+        url = None
+    if url is None or (url.host and "@" in f"{url.host}{url.database}"):
+        raise places.error(
+            "source.url",
+            "This is not a database URL. Write it like postgresql://user:password@host/database, "
+            "with any @ in the password as %40.",
+        )
+    is_plain = url.drivername in ("postgres", "postgresql")
+    return url.set(drivername="postgresql+psycopg") if is_plain else url
+
+
+def _engine(url: URL, watch: Watch, places: Places) -> Engine:
+    if url.get_backend_name() == "sqlite":
+        path = Path((url.database or "").removeprefix("file:")).absolute()
+        if not path.is_file():
+            raise places.error("source.url", f"There is no file {path}. Check the path.")
+        return create_engine("sqlite://", creator=partial(_open_sqlite, path), poolclass=NullPool)
+    try:
+        arguments: dict[str, Any] = {}
+        option = _CONNECT_TIMEOUTS.get(url.get_driver_name())
+        if option and option not in url.query:
+            arguments[option] = min(CONNECT_SECONDS, math.ceil(watch.limit.total_seconds()))
+        if url.get_driver_name() == "psycopg":
+            # Keep-alives notice a server that vanishes in the middle of a long query.
+            defaults = {"fallback_application_name": "threshold-monitor", "keepalives_idle": 60}
+            arguments |= {name: value for name, value in defaults.items() if name not in url.query}
+        return create_engine(url, poolclass=NullPool, hide_parameters=True, connect_args=arguments)
+    except (exc.ArgumentError, ImportError) as error:
+        package = (
+            "threshold-monitor[trino]"
+            if url.drivername == "trino"
+            else getattr(error, "name", None)
+        )
+        raise places.error(
+            "source.url",
+            f'There is no driver for "{url.drivername}". Check the spelling, or install '
+            f"{package or 'its SQLAlchemy dialect'}.",
+        ) from None
+
+
+def _open_sqlite(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=CONNECT_SECONDS)
+    functions: dict[str, Any] = {
+        "regexp_replace": lambda text, old, new: text and re.sub(old, new, text),
+        "split_part": lambda text, mark, number: text and text.split(mark)[number - 1],
+    }
+    for name, function in functions.items():
+        connection.create_function(name, 3, function, deterministic=True)
+    return connection
+
+
+def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch) -> None:
+    name = connection.dialect.name
+    if name == "postgresql":
+        # One snapshot for all statements. The server's limit holds even if this process dies.
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        settings = {
+            "statement_timeout": str(math.ceil(watch.limit.total_seconds() * 1000)),
+            "TimeZone": zone.key,
+            "DateStyle": "ISO",
+            "extra_float_digits": "3",
+            "work_mem": "64MB",
+            "jit": "off",
+        }
+        connection.execute(select(*(func.set_config(*pair, True) for pair in settings.items())))
+    elif name in ("mysql", "mariadb", "oracle"):
+        connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+    elif name == "sqlite":
+        # SQLAlchemy puts a `floor` of its own in place of SQLite's, and it fails on NULL.
+        driver: Any = connection.connection.driver_connection
+        driver.create_function("floor", 1, lambda x: x if x is None else x // 1, deterministic=True)
+        connection.exec_driver_sql("PRAGMA query_only = ON")
+        connection.exec_driver_sql("BEGIN")
+
+
+def execute(cursor: Any, query: str) -> None:
+    if _is_psycopg(cursor):
+        cursor.execute(query, prepare=True)  # the server then takes one statement only
+    else:
+        cursor.execute(query)
+
+
+def stream(cursor: Any, query: str) -> Generator[tuple[Any, ...]]:
+    if _is_psycopg(cursor):
+        from psycopg import capabilities
+
+        # Unlike a named cursor, this lets the server use all its cores.
+        size = 5000 if capabilities.has_stream_chunked() else 1
+        yield from cursor.stream(query, binary=True, size=size)
+        return
+    cursor.execute(query)
+    while rows := cursor.fetchmany(5000):
+        yield from map(tuple, rows)
+
+
+def interrupt(driver: Any, cursor: Any) -> None:
+    for owner, method in (
+        (driver, "cancel_safe"),
+        (driver, "interrupt"),
+        (driver, "cancel"),
+        (cursor, "cancel"),
+    ):
+        if hasattr(owner, method):
+            getattr(owner, method)()
+            return
+
+
+def _is_psycopg(cursor: Any) -> bool:
+    return type(cursor).__module__.partition(".")[0] == "psycopg"
+
+
+def _unreachable(url: URL, error: BaseException, places: Places) -> SourceError:
+    cause = type(error).__name__
+    if url.get_backend_name() in ("postgresql", "sqlite"):
+        cause = str(error).strip().partition("\n")[0].rpartition("failed: ")[2]
+        for secret in filter(None, [url.password, *url.normalized_query.get("password", ())]):
+            cause = cause.replace(secret, "***")
+    where = f"{url.host or 'this machine'}{f':{url.port}' if url.port else ''}"
+    return places.error(
+        "source.url",
+        f"Cannot connect to the database on {where} ({' '.join(cause.split())}). "
+        "Check the address, the credentials and that the server is running.",
+    )
+
+
+def _failed(error: BaseException, places: Places) -> SourceError:
+    state = getattr(error, "sqlstate", None) or ""
+    if state.startswith(_SAFE_STATES) and hasattr(error, "diag"):
+        cause = " ".join(filter(None, [f"{error.diag.message_primary}.", error.diag.message_hint]))
+    elif isinstance(error, sqlite3.Error) and re.match(
+        "no such|near |ambiguous|file is not|database |unable to|incomplete|attempt to", str(error)
+    ):
+        cause = f"{error}."
+    else:
+        kind = " ".join(filter(None, [getattr(error, "error_name", type(error).__name__), state]))
+        cause = (
+            f"{kind}. Its words are withheld, since they may quote a patient's row; "
+            "read them in the server's log, or run the query in a SQL client."
+        )
+    return places.error("source", f"The database could not be read: {cause}")

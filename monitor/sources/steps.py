@@ -1,0 +1,55 @@
+"""Builds a query as a chain of steps, so that a value worked out once is used by name."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from sqlalchemy import CTE, ColumnClause, FromClause, Select, literal_column, select
+from sqlalchemy.sql.visitors import iterate
+
+from monitor.sources.dialects import Sql
+from monitor.sources.expressions import Condition, Value
+
+
+class _Named(NamedTuple):
+    value: Value
+    uses: set[str]
+    step: int
+
+
+class Steps:
+    def __init__(self, sql: Sql, table: FromClause) -> None:
+        self.sql = sql
+        self.filters: list[Condition] = []  # on the source's own columns, where an index can serve
+        self._table = table
+        self._named: dict[str, _Named] = {}
+
+    def let(self, value: Value) -> Value:
+        """Name a value, made either of the source's columns or of values named before."""
+        if isinstance(value, ColumnClause) and value.name in self._named:
+            return value
+        name = f"tm_{len(self._named)}"
+        uses = self._used_by([value])
+        step = 1 + max((self._named[used].step for used in uses), default=-1)
+        self._named[name] = _Named(value, uses, step)
+        return literal_column(name, value.type)
+
+    def select(self, columns: Mapping[str, Value]) -> Select[Any]:
+        """A row for each of the source's, with only the steps that these columns need."""
+        needed = self._used_by(columns.values())
+        for name in reversed(self._named):
+            if name in needed:
+                needed |= self._named[name].uses
+        steps: dict[int, list[Value]] = {}
+        for name, named in self._named.items():
+            if name in needed:
+                steps.setdefault(named.step, []).append(named.value.label(name))
+        # Chained CTEs, since SQLite's parser overflows on nested subqueries.
+        rows: CTE = select(*steps[0]).select_from(self._table).where(*self.filters).cte("tm_step0")
+        for number in range(1, len(steps)):
+            step = select(literal_column("*"), *steps[number]).select_from(rows)
+            rows = self.sql.fenced(step).cte(f"tm_step{number}")
+        return select(*(value.label(name) for name, value in columns.items())).select_from(rows)
+
+    def _used_by(self, values: Iterable[Value]) -> set[str]:
+        parts = (part for value in values for part in iterate(value))
+        return {p.name for p in parts if isinstance(p, ColumnClause) and p.name in self._named}

@@ -1,0 +1,137 @@
+"""Times of any type, as seconds and days since 1970 in the model's time zone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+
+from sqlalchemy import and_, case, false, func, literal, or_, true
+
+from monitor.config.source import DateOrder
+from monitor.sources import time_text
+from monitor.sources.dialects import Kind, SQLite
+from monitor.sources.expressions import DAY, Condition, Value, floor, over, real, whole
+from monitor.sources.reader import Reader
+from monitor.sources.relation import Wanted
+from monitor.sources.zones import ZoneRules
+
+EPOCH = date(1970, 1, 1)
+# Times outside these days are placeholders, such as 1900-01-01 and 9999-12-31.
+FIRST_DAY, END_DAY = date(1901, 1, 2), date(2201, 1, 1)
+
+
+def day_number(day: date) -> int:
+    return (day - EPOCH).days
+
+
+@dataclass(frozen=True)
+class Moment:
+    wanted: Wanted
+    local: Value  # seconds by the model's wall clock; NULL if missing or unreadable
+    day: Value
+    earliest: Value  # seconds in UTC; the two differ in an hour that a clock change repeats
+    latest: Value
+
+    @property
+    def is_placeholder(self) -> Condition:
+        return or_(self.day < whole(day_number(FIRST_DAY)), self.day >= whole(day_number(END_DAY)))
+
+
+class Times:
+    """Reads a source's time columns, which share one order of day and month."""
+
+    def __init__(self, reader: Reader, columns: Sequence[Wanted], rules: ZoneRules) -> None:
+        self.reader, self.rules = reader, rules
+        self._texts = [wanted for wanted in columns if not reader.kind(wanted).is_time]
+
+    def read(self, wanted: Wanted) -> Moment:
+        reader, kind = self.reader, self.reader.kind(wanted)
+        if not kind.is_time:
+            return self._from_text(wanted)
+        seconds = reader.sql.seconds(reader.raw(wanted), kind)
+        return self._moment(wanted, *((None, seconds) if kind is Kind.INSTANT else (seconds, None)))
+
+    def is_bare(self, moment: Moment) -> Condition:
+        """A date with no time of day, even where it is stored as a time at midnight."""
+        reader, wanted = self.reader, moment.wanted
+        if reader.kind(wanted) is Kind.DATE:
+            return true()
+        is_midnight = moment.local == moment.day * whole(DAY)
+        if not time_text.shows_time_of_day(reader.relation.sample(wanted)):
+            return is_midnight
+        if reader.kind(wanted).is_time:
+            return false()
+        return and_(is_midnight, ~reader.text(wanted).like("%:%"))
+
+    def skip_before(self, wanted: Wanted, start: date) -> None:
+        """Leave earlier rows unread where an index can find the others, undated ones included."""
+        reader = self.reader
+        field = reader.relation.fields[wanted]
+        start -= timedelta(days=2)  # for any offset from UTC
+        if field.kind.is_time:
+            old, recent = reader.sql.day(FIRST_DAY + timedelta(days=2)), reader.sql.day(start)
+        elif field.kind is Kind.INTEGER:
+            old, recent = whole(19_010_104), whole(int(f"{start:%Y%m%d}"))
+        elif isinstance(reader.sql, SQLite):
+            # Text that sorts between these begins with its year, whatever the column's other forms.
+            old, recent = literal("2000-"), literal(start.isoformat())
+        else:
+            return
+        column = field.column
+        reader.steps.filters.append(or_(column >= recent, column < old, column.is_(None)))
+
+    @cached_property
+    def _order(self) -> DateOrder | None:
+        reader = self.reader
+        if reader.study.reading.date_order:
+            return reader.study.reading.date_order
+        samples = (reader.relation.sample(wanted) for wanted in self._texts)
+        if reader.is_careful or any(map(time_text.needs_order, samples)):
+            return time_text.settle_order(reader, self._texts)
+        return None
+
+    def _from_text(self, wanted: Wanted) -> Moment:
+        reader, let = self.reader, self.reader.let
+        if not reader.sql.has_regex:
+            raise reader.places.error(
+                wanted.key,
+                f'"{wanted.name}" is not a date or time column, and this engine cannot read one '
+                "from text safely. Cast it in a `query`.",
+            )
+        text = let(reader.text(wanted))
+        # A sparse column may have nothing in the first rows; its fellow is the best guide.
+        sample = next(filter(None, map(reader.relation.sample, [wanted, *self._texts])), [])
+        formats = time_text.quick_formats(sample, self._order)
+        quick = reader.sql.quick_seconds(text, formats) if formats else None
+        if quick is None:
+            parsed = time_text.parse(reader, text, self._order)
+            return self._moment(wanted, parsed.wall, parsed.wall - parsed.offset)
+        # Placeholders are left in, but a year of two digits must not be taken for the year 22.
+        quick = let(quick)
+        quick = let(case((quick > real(day_number(date(1000, 1, 1)) * DAY), quick)))
+        is_utc = "%z" in formats[0]
+        if not reader.is_careful:
+            reader.doubts.append(and_(quick.is_(None), text != "", ~reader.is_missing(wanted)))
+            return self._moment(wanted, *((None, quick) if is_utc else (quick, None)))
+        parsed = time_text.parse(reader, case((quick.is_(None), text)), self._order)
+        utc = parsed.wall - parsed.offset
+        if is_utc:
+            return self._moment(wanted, parsed.wall, func.coalesce(quick, utc))
+        return self._moment(wanted, func.coalesce(quick, parsed.wall), utc)
+
+    def _moment(self, wanted: Wanted, wall: Value | None, utc: Value | None) -> Moment:
+        """From a row's time in UTC where it has one, and else from its wall-clock time."""
+        let, rules = self.reader.let, self.rules
+        readings = []
+        if utc is not None:
+            utc = let(utc)
+            readings.append((rules.local(utc), utc, utc))
+        if wall is not None:
+            wall = let(wall)
+            readings.append((wall, rules.utc(wall), rules.utc(wall, later=True)))
+        local, earliest, latest = (
+            let(func.coalesce(*forms) if len(forms) > 1 else forms[0])
+            for forms in zip(*readings, strict=True)
+        )
+        day = let(floor(over(local, DAY)))
+        return Moment(wanted, local, day, earliest, earliest if rules.is_fixed else latest)

@@ -17,7 +17,7 @@ from monitor.stats.wobble import SIZES, turnover, weigh_sizes
 BUDGET_YEARS = 3
 # The directions overlap and all looks share one baseline, so false alarms come in clumps. Found
 # by simulation, this spends the whole budget when windows wobble by 0.2 log-odds.
-CLUMPING = 1.35
+CLUMPING = 1.25
 # Sums windows, by rows of a table, into the sets that are compared with the baseline.
 Gather = Callable[[Floats], Floats]
 

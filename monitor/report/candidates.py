@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.disclosure import has_edge
+from monitor.report.outcomes import Performance
+from monitor.report.periods import ShownPeriod
 from monitor.stats.confusion import Confusion
 from monitor.stats.tally import Tally
 from monitor.stats.threshold import Estimate
@@ -34,11 +36,15 @@ class Candidate:
     measures: Mapping[str, Estimate] | None  # against outcomes; an undefined one is left out
 
     @classmethod
-    def at(cls, mark: Mark, bins: Tally, measures: Mapping[str, Estimate] | None) -> "Candidate":
-        if not has_edge(bins, mark.edge):
+    def at(cls, mark: Mark, period: ShownPeriod, outcomes: Performance | None) -> "Candidate":
+        measures = outcomes.at(mark.edge) if outcomes else {}
+        if not has_edge(period.bins, mark.edge):
             return cls(mark.role, mark.score, None, None, measures)
-        table = Confusion.of(bins, [mark.edge], outcomes=False)
+        table = Confusion.of(period.bins, [mark.edge], outcomes=False)
         flagged, agreed = (float(table.measure(m).value[0]) for m in ("queue_rate", "accuracy"))
+        # A configured cut-off's share is shown elsewhere too, and must not round differently here.
+        if mark.score in period.cutoffs:
+            flagged = period.cutoffs[mark.score].flagged_share or flagged
         return cls(mark.role, mark.score, round(1000 * flagged), round(agreed, 3), measures)
 
 

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
     from monitor.report.plots.canvas import Drawing
 
-FEWEST_BINS = 3  # for a curve
-
 
 @dataclass(eq=False)
 class Charts:
@@ -79,15 +77,14 @@ class Charts:
 
         view, found = self._view, dict[str, Callable[..., None]]()
         performance = view.performance
-        if not (performance and performance.auc and len(performance.bins().n) >= FEWEST_BINS):
+        if not (performance and performance.has_curve):
             return found
         found["roc"] = partial(outcomes.roc, view, performance)
         found["calibration"] = partial(outcomes.calibration, view, performance)
         if performance.risks is not None:
             found["decision_curve"] = partial(outcomes.decision_curve, view, performance)
         for name, panel in view.panels.items():
-            if len(panel.performance.bins().n) >= FEWEST_BINS:
-                found[f"threshold_plot_{name}"] = partial(outcomes.threshold_plot, view, panel)
+            found[f"threshold_plot_{name}"] = partial(outcomes.threshold_plot, view, panel)
         return found
 
 

@@ -36,6 +36,27 @@ def percent(share: float | None) -> str:
     return SUPPRESSED if share is None else f"{_hundredths(share)}%"
 
 
+def roughly(share: float) -> str:
+    """For a sentence: whole percentages, except near the ends."""
+    return (
+        f"{share:.0%}"
+        if 0.095 <= share <= 0.99
+        else f"{number(share * 100, 3 if share > 0.5 else 2)}%"
+    )
+
+
+def exactly(share: float) -> str:
+    return cutoff(share, Scale.PROBABILITY)
+
+
+def ratio(value: float | None) -> str:
+    return SUPPRESSED if value is None else f"{value:.2f}".replace("-", MINUS)
+
+
+def concordance(value: float) -> str:
+    return f"{value:.3f}"
+
+
 def score(value: float, scale: Scale) -> str:
     """An estimate on the model's scale."""
     return percent(value) if scale.is_risk else number(value)
@@ -70,8 +91,8 @@ def span(window: Window) -> str:
         return "All dates" if end == date.max else f"Before {_edge(end)}"
     if end == date.max:
         return f"From {_edge(start)}"
-    style = "%Y" if start.month == end.month == 1 else "%b %Y"
-    is_whole = start.day == end.day == 1
+    style = "%Y" if start.month == end.month == start.day == end.day == 1 else "%b %Y"
+    is_whole = start.day == end.day == 1 or window.days > 400
     ends = [when.strftime(style) if is_whole else day(when) for when in (start, last)]
     return " to ".join(dict.fromkeys(ends))
 
@@ -89,4 +110,22 @@ def _edge(when: date) -> str:
 
 
 def _hundredths(share: float) -> str:
-    return number(share * 100, 2 if abs(share) < 0.1 else 3)
+    """One decimal, or two significant digits if that is more."""
+    if abs(share) < 0.00995 or abs(share) == 1:
+        return number(share * 100, 2)
+    return f"{share * 100:.1f}".replace("-", MINUS)
+
+
+_OF_NUMBERS = (
+    number,
+    slight,
+    count,
+    change,
+    percent,
+    roughly,
+    exactly,
+    ratio,
+    concordance,
+    p_value,
+)
+FILTERS = (*_OF_NUMBERS, day, moment, span, duration)

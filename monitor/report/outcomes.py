@@ -1,30 +1,36 @@
 """The score against matured outcomes, as it may be shown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from monitor.counts import EVERYONE, Level, Period
-from monitor.disclosure import Disclosure, has_edge
-from monitor.stats.calibration import RiskCurve, observed_over_expected, risk_curve
+from monitor.disclosure import Disclosure, ShownFit, has_edge
+from monitor.evaluate.findings import Findings
+from monitor.evaluate.outcomes import levels_side_by_side, periods_side_by_side
+from monitor.stats.calibration import RiskCurve, mean_risk, over_expected, risk_curve
 from monitor.stats.concordance import auc, harrell_c
 from monitor.stats.confusion import MEASURES, Confusion
+from monitor.stats.equation import fit_equation
 from monitor.stats.scale import Scale
 from monitor.stats.tally import EMPTY, Floats, Tally
 from monitor.stats.threshold import Estimate
 from monitor.windows import Window
+
+SUMMARY = ("auc", "harrell_c", "observed_over_expected", "calibration_slope")
+FEWEST_BINS = 3  # for a curve
 
 
 @dataclass(frozen=True, eq=False)
 class Performance:
     """Summary figures come from the fine bins; counts along the score, from merged ones."""
 
-    _period: Period = field(repr=False)
+    _period: Period
     _scale: Scale
     _rule: Disclosure
-    _edges: Sequence[float] = field(repr=False)
+    _edges: Sequence[float]
     level: Level = EVERYONE
 
     def bins(self, most: int | None = None) -> Tally:
@@ -42,6 +48,10 @@ class Performance:
     @property
     def is_suppressed(self) -> bool:
         return not self._finest.total
+
+    @property
+    def has_curve(self) -> bool:
+        return len(self._finest.n) >= FEWEST_BINS and self.auc is not None
 
     @property
     def span(self) -> Window:
@@ -73,8 +83,12 @@ class Performance:
     @property
     def observed_over_expected(self) -> Estimate | None:
         """None on a points scale, which predicts no risk."""
-        ratio = observed_over_expected(self._exact) if self._scale.is_risk else None
-        return self._rule.estimate(ratio)
+        if not (self.n and self._scale.is_risk):
+            return None
+        # From the counts as shown: the interval's width would give the exact ones away.
+        return self._rule.estimate(
+            over_expected(self.outcomes or 0, self.n, mean_risk(self._exact))
+        )
 
     @property
     def calibration_slope(self) -> Estimate | None:
@@ -104,3 +118,39 @@ class Performance:
         if curve is None or (curve.slope.low or 0) <= 0:
             return None
         return np.array([self._rule.digits(risk) for risk in curve.risk(cutoffs)])
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)}" for name in ("n", "outcomes", *SUMMARY))
+        return f"Performance({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One probability threshold plot."""
+
+    performance: Performance
+    fit: ShownFit  # of the same patients, for its learned thresholds
+
+
+def panels(findings: Findings, rule: Disclosure, edges: Sequence[float]) -> dict[str, Panel]:
+    """Two periods side by side, or else the one; and then two groups."""
+    if (latest := findings.outcomes) is None:
+        return {}
+    form, scale = findings.forms.held, findings.study.scale
+
+    def panel(period: Period, level: Level = EVERYONE) -> Panel:
+        # Only the thresholds' values are drawn, so the windows need not be kept apart.
+        peers = (peer for peer in period.levels if peer.group == level.group)
+        fits = {peer: fit_equation([period.tally(peer)], form, scale) for peer in peers}
+        return Panel(Performance(period, scale, rule, edges, level), rule.fits(fits)[level])
+
+    def whole(found: dict[str, Panel]) -> dict[str, Panel]:
+        # Half of a pair could be subtracted from the total.
+        is_whole = all(
+            p.performance.has_curve and p.fit.treated is not None for p in found.values()
+        )
+        return found if is_whole else {}
+
+    pair = dict(zip(("earlier", "later"), map(panel, periods_side_by_side(findings)), strict=False))
+    groups = {"=".join(level): panel(latest, level) for level in levels_side_by_side(findings)}
+    return (whole(pair) or whole({"all": panel(latest)})) | whole(groups)

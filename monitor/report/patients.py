@@ -18,7 +18,7 @@ class Category:
     share: float | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Patients:
     _period: Period
     _rule: Disclosure

@@ -27,9 +27,10 @@ class ShownZones:
     below: Zone | None  # its treated are possible commissions
     between: Zone | None
     above: Zone | None  # its untreated are possible omissions
+    together: Zone | None = None  # the two that are suppressed, where just two are
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ShownPeriod:
     _practice: Practice
     _rule: Disclosure
@@ -66,8 +67,9 @@ class ShownPeriod:
         # What kept the equation from being fitted or shown holds at every chance.
         return self.fit.majority
 
-    def bins(self, most: int | None = None) -> Tally:
-        return self._rule.bins(self._practice.period.tally(), self._edges, most=most)
+    @cached_property
+    def bins(self) -> Tally:
+        return self._rule.bins(self._practice.period.tally(), self._edges)
 
     def curve(self, scores: Floats) -> Band | None:
         """The fitted chance of treatment."""
@@ -79,17 +81,20 @@ class ShownPeriod:
     @property
     def zones(self) -> ShownZones | None:
         """None unless treatment rises with the score."""
-        bins, rare = self.bins(), self._practice.study.report.rare_chance
+        bins, rare = self.bins, self._practice.study.report.rare_chance
         if not (found := self._equation and zones(bins, self._equation, rare)):
             return None
         lower, upper = self.threshold_at(rare), self.fit.majority
         low, high = (t.value is None or has_edge(bins, t.value) for t in (lower, upper))
+        outer, middle = found.above if low else found.below, found.between
+        together = Zone(outer.treated + middle.treated, outer.untreated + middle.untreated)
         return ShownZones(
             lower,
             upper,
             found.below if low else None,
             found.between if low and high else None,
             found.above if high else None,
+            together if low != high else None,
         )
 
     def forms(self, further: Sequence[str]) -> list[Trial]:
@@ -99,11 +104,12 @@ class ShownPeriod:
         practice, rule = self._practice, self._rule
         forms = sorted(practice.forms.both, key=lambda form: form != practice.forms.held)
         fits, period = [practice.fit(form=form) for form in forms], practice.period
+        rates = {fit.form: rule.fit(fit).rate for fit in fits}
         return [
             replace(
                 trial,
                 majority=rule.threshold(trial.majority),
-                rate=rule.threshold(trial.rate),
+                rate=rates.get(trial.form) or rule.threshold(trial.rate),
                 brier=trial.brier and rule.digits(trial.brier),
                 against_held=rule.estimate(trial.against_held),
             )

@@ -1,11 +1,10 @@
-"""All that a template or a figure may know of the findings. Each part is worked out on first use."""
+"""All that a template or a figure may know of the findings, worked out on first use."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from monitor.counts import EVERYONE, Level, Period
-from monitor.disclosure import Disclosure, ShownFit
+from monitor.counts import EVERYONE
+from monitor.disclosure import Disclosure
 from monitor.disclosure.audit import (
     ShownSubgroup,
     ShownTurnover,
@@ -15,34 +14,18 @@ from monitor.disclosure.audit import (
     shown_turnover,
 )
 from monitor.evaluate.findings import Findings
-from monitor.evaluate.outcomes import levels_side_by_side, periods_side_by_side
 from monitor.evaluate.practice import Practice
 from monitor.evaluate.signal import Kind, Signal, Signals
-from monitor.evaluate.trend import pooling_unit, trend
+from monitor.evaluate.trend import pooling_unit
 from monitor.report.candidates import Candidate, Mark, quantile, round_marks
-from monitor.report.outcomes import Performance
+from monitor.report.history import TrendPoint, in_runs, shown_trend
+from monitor.report.outcomes import SUMMARY, Panel, Performance, panels
 from monitor.report.patients import left_out
 from monitor.report.periods import Compared, ShownPeriod
 from monitor.stats.confusion import USUAL_MEASURES
 from monitor.stats.further import Trial
 from monitor.stats.tally import pool
-from monitor.stats.threshold import Estimate
 from monitor.windows import Unit, Window
-
-
-@dataclass(frozen=True)
-class TrendPoint:
-    span: Window
-    fit: ShownFit
-    per_1000: Estimate | None
-
-
-@dataclass(frozen=True)
-class Panel:
-    """One probability threshold plot."""
-
-    performance: Performance
-    fit: ShownFit  # of the same patients, for its learned thresholds
 
 
 @dataclass(eq=False)
@@ -65,7 +48,10 @@ class View:
         self.outcomes_assumed_settled = findings.outcomes_assumed_settled
         self.is_monitored = findings.signals is not None
         self.cannot_judge = self._signals.cannot_judge
-        self.faults = _in_runs(self._signals.faults)
+        self.faults = in_runs(self._signals.faults)
+        self.alarmed = list(
+            in_runs(dict.fromkeys(self._signals.drift.get(EVERYONE, ()), Kind.DRIFT))
+        )
 
     def _shown(self, practice: Practice) -> ShownPeriod:
         return ShownPeriod(practice, self._rule, self._edges)
@@ -118,22 +104,16 @@ class View:
 
     @property
     def candidates(self) -> list[Candidate]:
-        if not (self.current and (bins := self.current.bins()).total):
+        if not (self.current and self.current.bins.total):
             return []
-        marks, outcomes = [*self.marks, *self._round_marks], self.performance
-        return [
-            Candidate.at(mark, bins, outcomes.at(mark.edge) if outcomes else {})
-            for mark in sorted(marks, key=lambda mark: mark.score)
-        ]
+        marks = sorted([*self.marks, *self._round_marks], key=lambda mark: mark.score)
+        return [Candidate.at(mark, self.current, self.performance) for mark in marks]
 
     @cached_property
     def score_range(self) -> tuple[float, float]:
         """Where nearly all the scores lie."""
-        periods = [
-            self._findings.outcomes,
-            self._findings.current and self._findings.current.period,
-        ]
-        tally = pool(period.tally() for period in periods if period)
+        current, outcomes = self._findings.current, self._findings.outcomes
+        tally = pool(period.tally() for period in (current and current.period, outcomes) if period)
         return quantile(tally, 0.005), quantile(tally, 0.995)
 
     @cached_property
@@ -143,56 +123,20 @@ class View:
 
     @cached_property
     def performance(self) -> Performance | None:
-        return self._findings.outcomes and self._performance(self._findings.outcomes)
-
-    def _performance(self, period: Period, level: Level = EVERYONE) -> Performance:
-        return Performance(period, self.scale, self._rule, self._edges, level)
+        period = self._findings.outcomes
+        return period and Performance(period, self.scale, self._rule, self._edges)
 
     @cached_property
     def panels(self) -> dict[str, Panel]:
-        """Two periods side by side, or else the one; and then two groups."""
-        findings, latest = self._findings, self._findings.outcomes
-        if latest is None:
-            return {}
-        pair = periods_side_by_side(findings)
-        periods = dict(zip(("earlier", "later"), pair, strict=True)) if pair else {"all": latest}
-        panels = {}
-        for name, period in periods.items():
-            fit = Practice(period, findings.study, findings.forms).fit()
-            panels[name] = Panel(self._performance(period), self._rule.fit(fit))
-        if levels := levels_side_by_side(findings):
-            practice = Practice(latest, findings.study, findings.forms)
-            group = [level for level in latest.levels if level.group == levels[0].group]
-            fits = self._rule.fits({level: practice.fit(level) for level in group})
-            for level in (level for level in levels if fits[level].treated is not None):
-                name = f"{level.group}={level.name}"
-                panels[name] = Panel(self._performance(latest, level), fits[level])
-        return {name: panel for name, panel in panels.items() if panel.performance.outcomes}
+        return panels(self._findings, self._rule, self._edges)
 
     @cached_property
     def trend(self) -> list[TrendPoint]:
-        points = [(p, self._rule.fit(p.practice.fit())) for p in trend(self._findings)]
-        against = self.baseline or ((split := self.contrasts.get("split")) and split.earlier)
-        may_compare = bool(against and against.fit.treated is not None)
-        return [
-            TrendPoint(
-                point.practice.period.span,
-                fit,
-                self._rule.estimate(point.per_1000)
-                if may_compare and fit.treated is not None
-                else None,
-            )
-            for point, fit in points
-        ]
+        return shown_trend(self._findings, self._rule)
 
     @property
     def trend_unit(self) -> Unit | None:
         return pooling_unit(self._findings)
-
-    @property
-    def alarmed(self) -> list[Window]:
-        """The windows at whose close the drift alarm stood."""
-        return sorted(self._signals.drift.get(EVERYONE, ()))
 
     @cached_property
     def signals(self) -> list[Signal]:
@@ -219,30 +163,19 @@ class View:
         return self._findings.current and shown_clinicians(self._findings.current, self._rule)
 
     @property
+    def tabled(self) -> list[ShownPeriod]:
+        """The periods that Table 1 describes."""
+        pair = self.contrasts.get("split") or self.contrasts.get("baseline")
+        return [pair.earlier, pair.later] if pair else [p for p in [self.current] if p]
+
+    @property
     def left_out(self) -> dict[Window, dict[str, dict[str, int | None]]]:
-        """Rows by kind and reason, in the periods compared and in any faulty windows since."""
-        findings = self._findings
-        pair = findings.contrasts.get("split") or findings.contrasts.get("baseline")
-        shown = [pair.earlier, pair.later] if pair else [findings.current]
-        periods = [practice.period for practice in shown if practice]
-        # The reasons matter most in the windows that they spoiled, which no period holds.
-        spoiled = [
-            c
-            for p in findings.windows
-            for c in p.period.windows
-            if c.window in self._signals.faults
-        ]
-        periods += [Period(spoiled[-1:])] if spoiled else []
+        """Rows by kind and reason, in those periods and in the last window with a fault."""
+        periods = [shown._practice.period for shown in self.tabled]
+        # The reasons matter most in a window that they spoiled, which no period holds.
+        alone = (practice.period for practice in self._findings.windows)
+        periods += [period for period in alone if period.span in self._signals.faults][-1:]
         return {period.span: left_out(period, self._rule) for period in periods}
-
-
-def _in_runs(faults: Mapping[Window, Kind]) -> dict[Window, Kind]:
-    runs: list[tuple[Window, Kind]] = []
-    for window, kind in sorted(faults.items()):
-        if runs and (runs[-1][0].end, runs[-1][1]) == (window.start, kind):
-            window = Window(runs.pop()[0].start, window.end)
-        runs.append((window, kind))
-    return dict(runs)
 
 
 def headline_performance(findings: Findings) -> dict[str, float]:
@@ -251,6 +184,5 @@ def headline_performance(findings: Findings) -> dict[str, float]:
     if not (found := view.performance):
         return {}
     at = (view.operating_point is not None and found.at(view.operating_point)) or {}
-    summary = ("auc", "harrell_c", "observed_over_expected", "calibration_slope")
-    figures = {n: getattr(found, n) for n in summary} | {n: at.get(n) for n in USUAL_MEASURES}
+    figures = {n: getattr(found, n) for n in SUMMARY} | {n: at.get(n) for n in USUAL_MEASURES}
     return {name: estimate.value for name, estimate in figures.items() if estimate}

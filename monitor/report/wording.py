@@ -78,8 +78,7 @@ def _environment(folder: Path | None, is_html: bool) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    plain = "number signed slight count change percent p_value day moment span duration"
-    environment.filters.update({name: getattr(formats, name) for name in plain.split()})
+    environment.filters.update({show.__name__: show for show in formats.FILTERS})
     environment.filters["get"] = dict.get
     environment.tests["has_words"] = str.strip
     for show in (formats.score, formats.cutoff, formats.distance):

@@ -44,13 +44,21 @@ def risk_curve(tally: Tally, scale: Scale) -> RiskCurve | None:
     return RiskCurve(scale, intercept, Estimate(slope, slope - margin, slope + margin))
 
 
-def observed_over_expected(tally: Tally) -> Estimate | None:
-    """Outcomes seen, over those that the risks predict."""
-    expected, known = float(tally.outcome_known @ tally.score), tally.outcome_known.sum()
-    if not expected:
+def mean_risk(tally: Tally) -> float:
+    """As predicted for the patients whose outcome is known; there must be some."""
+    return float(np.average(tally.score, weights=tally.outcome_known))
+
+
+def over_expected(outcomes: float, n: float, risk: float) -> Estimate | None:
+    """Outcomes seen in `n` patients, over those that their mean risk predicts."""
+    if not risk:
         return None
-    observed = wilson(tally.outcomes.sum(keepdims=True), np.array([known]))
-    return Estimate(*(float(share[0] * known / expected) for share in observed))
+    return Estimate(*(float(share[0] / risk) for share in wilson(*np.array([[outcomes], [n]]))))
+
+
+def observed_over_expected(tally: Tally) -> Estimate | None:
+    known = tally.outcome_known.sum()
+    return over_expected(tally.outcomes.sum(), known, mean_risk(tally)) if known else None
 
 
 def _x(scores: Floats, scale: Scale) -> Floats:

@@ -4,12 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from monitor.report import formats
-from monitor.report.outcomes import Performance
+from monitor.report.outcomes import Panel, Performance
 from monitor.report.plots import canvas
 from monitor.report.plots.practice import limits
-from monitor.report.view import Panel, View
-from monitor.stats.confusion import USUAL_MEASURES, wilson
+from monitor.report.view import View
+from monitor.stats.confusion import USUAL_MEASURES, Band, wilson
 from monitor.stats.scale import Scale
+from monitor.stats.threshold import Status
 
 MEASURE_STYLES = {
     "sensitivity": ("Sensitivity", canvas.GREEN, "-"),
@@ -25,19 +26,24 @@ MARKERS = {"operating_point": "D", "guideline": "o", "majority": "s", "rate": "^
 
 def roc(view: View, performance: Performance, axes: Axes) -> None:
     sensitivity, specificity = map(performance.confusion.measure, ("sensitivity", "specificity"))
-    label = f"Score, AUC {formats.number(performance.auc.value)}" if performance.auc else "Score"
+    label = (
+        f"Score, AUC {formats.concordance(performance.auc.value)}" if performance.auc else "Score"
+    )
     axes.plot([0, 1], [0, 1], color=canvas.PALE, linewidth=1.5)
     axes.plot(1 - specificity.value, sensitivity.value, color=canvas.INK, label=label)
+    cutoffs = performance.confusion.cutoff
     for mark in reversed(view.marks):
-        if at := performance.at(mark.edge):
-            point = (1 - at["specificity"].value, at["sensitivity"].value)
-            colour, is_guideline = canvas.MARK_STYLES[mark.role]["color"], mark.role == "guideline"
-            label = canvas.mark_label(mark.role, mark.score, view.scale)
-            face = "white" if is_guideline else colour
-            axes.plot(*point, MARKERS[mark.role], color=colour, mfc=face, ms=7.5, label=label)
-            if is_guideline:
-                text = formats.cutoff(mark.score, view.scale)
-                axes.annotate(text, point, (7, -10), textcoords="offset points", fontsize=8.5)
+        # Read off the curve, so that a cut-off whose own counts are suppressed still has a place.
+        point = [
+            np.interp(mark.edge, cutoffs, v) for v in (1 - specificity.value, sensitivity.value)
+        ]
+        colour, is_guideline = canvas.MARK_STYLES[mark.role]["color"], mark.role == "guideline"
+        look = {"color": colour, "mfc": "white" if is_guideline else colour, "ms": 7.5}
+        label = canvas.mark_label(mark.role, mark.score, view.scale)
+        axes.plot(*point, MARKERS[mark.role], label=label, clip_on=False, **look)
+        if is_guideline:
+            text = formats.cutoff(mark.score, view.scale)
+            axes.annotate(text, tuple(point), (7, -10), textcoords="offset points", fontsize=8.5)
     axes.set(xlim=(0, 1), xlabel=f"1 {formats.MINUS} specificity")
     axes.xaxis.set_major_formatter(canvas.score_ticks(Scale.PROBABILITY))
     canvas.share_axis(axes, "Sensitivity")
@@ -45,12 +51,15 @@ def roc(view: View, performance: Performance, axes: Axes) -> None:
 
 def threshold_plot(view: View, panel: Panel, axes: Axes) -> None:
     table, fit = panel.performance.confusion, panel.fit
-    canvas.score_axis(axes, view.scale, limits(view))
+    # Every panel has the same axis, which holds each threshold that lies among the scores.
+    fits = [other.fit.majority for other in view.panels.values()]
+    seen = [majority.value for majority in fits if majority.status is Status.OK]
+    canvas.score_axis(axes, view.scale, limits(view, seen))
     axes.set_xlabel(f"Cut-off: {axes.get_xlabel().lower()}")
     for name in dict.fromkeys([*USUAL_MEASURES, *view.options.measures]):
         label, colour, dashes = MEASURE_STYLES[name]
         # The last cut-off is the highest score of all, far beyond the last one counted.
-        band = type(whole := table.measure(name))(*(values[:-1] for values in whole))
+        band = Band(*(values[:-1] for values in table.measure(name)))
         canvas.banded(axes, table.cutoff[:-1], band, colour, label=label, linestyle=dashes)
     learned = [("majority", fit.majority.value), ("rate", fit.rate.value)]
     canvas.rule_marks(axes, [("operating_point", view.operating_point), *learned], view.scale)
@@ -72,7 +81,7 @@ def calibration(view: View, performance: Performance, axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], "--", color=canvas.GREY, linewidth=1.1, label="As predicted")
         canvas.score_axis(axes, view.scale, (0, right))
     else:
-        canvas.score_axis(axes, view.scale, limits(view))
+        canvas.score_axis(axes, view.scale, limits(view, []))
     canvas.share_axis(axes, "Patients with the outcome", top)
 
 
@@ -85,7 +94,10 @@ def decision_curve(view: View, performance: Performance, axes: Axes) -> None:
     axes.axhline(0, color=canvas.GREY, linewidth=1.1, label="Treat nobody")
     canvas.score_axis(axes, Scale.PROBABILITY, (0, min(1.05 * float(risks[-2]), 1.0)))
     top = 110 * float((table.tp[0] + table.fn[0]) / table.n[0])
-    axes.set(ylim=(-0.2 * top, top), ylabel="Net benefit per 100 patients")
+    axes.set(
+        ylim=(np.clip(1.1 * np.nanmin(by_score), -top, -0.2 * top), top),
+        ylabel="Net benefit per 100 patients",
+    )
     axes.set_xlabel("Risk at which treatment is worth it")
     for mark in view.marks:
         if mark.role != "guideline" and table.cutoff[0] <= mark.score <= table.cutoff[-2]:

@@ -44,8 +44,9 @@ def threshold(view: View, role: str, axes: Axes) -> None:
 
 def at_equal_risk(view: View, axes: Axes) -> None:
     band = band_of([point.per_1000 for point in view.trend])
-    reach = 1.1 * np.nanmax(np.abs([band.low, band.high]))
-    axes.set(ylim=(-reach, reach), ylabel="More treated per 1,000")
+    low, high = min(np.nanmin(band.low), 0), max(np.nanmax(band.high), 0)
+    margin = 0.1 * (high - low)
+    axes.set(ylim=(low - margin, high + margin), ylabel="More treated per 1,000")
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: formats.signed(value)))
     _series(view, axes, band, canvas.PURPLE, "Difference, 95% band", np.zeros(1, dtype=bool))
     axes.axhline(0, color=canvas.GREY, linewidth=1.1)
@@ -59,10 +60,10 @@ def _limits(band: Band, fixed: Sequence[float]) -> tuple[float, float]:
     """One wild window must not flatten the rest."""
     values = band.value[np.isfinite(band.value)]
     usual = [*np.quantile(values, [0.1, 0.9])]
-    for bound in (band.low, band.high):
-        usual += [np.median(finite)] if len(finite := bound[np.isfinite(bound)]) else []
+    for bound, share in ((band.low, 0.25), (band.high, 0.75)):
+        usual += [np.quantile(finite, share)] if len(finite := bound[np.isfinite(bound)]) else []
     low, high = min([*usual, *fixed]), max([*usual, *fixed])
-    margin = 0.35 * ((high - low) or abs(high) or 1.0)
+    margin = 0.2 * ((high - low) or abs(high) or 1.0)
     return low - margin, high + margin
 
 
@@ -102,13 +103,7 @@ def _is_short(spans: Sequence[Window]) -> bool:
 
 
 def _shade(axes: Axes, windows: Sequence[Window], height: float, **style: object) -> None:
-    runs: list[list[int]] = []
-    for window in windows:
-        if runs and runs[-1][1] == _x(window.start):
-            runs[-1][1] = _x(window.end)
-        else:
-            runs.append([_x(window.start), _x(window.end)])
-    if runs:
-        bars = [(start, end - start) for start, end in runs]
+    if windows:
+        bars = [(_x(window.start), window.days) for window in windows]
         place = {"transform": axes.get_xaxis_transform(), "edgecolor": canvas.GREY, "linewidth": 0}
         axes.broken_barh(bars, (0, height), **(place | style))

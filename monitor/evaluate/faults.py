@@ -20,7 +20,6 @@ from monitor.windows import Unit, Window
 CHANCE_OF_A_FALSE_FAULT = 0.005  # for each kind, in three years
 SILENT_BELOW = 0.1  # of the treatments expected at equal risk
 REJECTED_JUMP = 0.05
-FEWEST_REJECTED = 11
 LONG_OUTAGE = timedelta(days=14)
 CLEAR_FOR = timedelta(days=7)
 
@@ -138,8 +137,11 @@ def _rejections(
     pooled = (rejected[:usual].sum() + 1) / (rows[:usual].sum() + 2)
     is_rare = bdtrc(rejected - 1, rows, max(normal, min(pooled, normal + 0.1))) < _rare(model)
     jumped = (shares > normal + max(REJECTED_JUMP, normal / 2)) & is_rare
-    too_many = (shares > model.alarms.rejected_limit) & (is_rare | (rejected >= FEWEST_REJECTED))
-    for index in np.flatnonzero(jumped | too_many).tolist():
+    # A share of so few rows would give their count away.
+    may_tell = rejected >= model.min_cell_size
+    for index in np.flatnonzero(
+        (jumped | (shares > model.alarms.rejected_limit)) & may_tell
+    ).tolist():
         share = round(float(shares[index]) * 20) / 20
         yield index, {"share": share, "usual_share": round(normal * 20) / 20}
 

@@ -34,17 +34,17 @@ def operating_point_gap(
         and counts.tally().total
     ]
     band = points[-1].value - tolerance, points[-1].value + tolerance
-    latest = None
+    verdict: str | None = "no_threshold"
     # Going back to the last clear verdict spares a fit for every window.
     for end in reversed(_month_ends(sound)):
         start = sound[end - 1].window.end - timedelta(days=366)
         year = Period([counts for counts in sound[:end] if counts.window.start >= start])
         fit = fit_equation(year.by_window(), form, model.scale, year.panels())
         threshold = fit.majority if model.alarms.tolerance_on == "majority_vote" else fit.rate
-        latest = latest or threshold
         side = _side(fit, threshold, band)
         if side is None:
             break
+        verdict = None
         if side == WITHIN:
             return None
         if side != UNCLEAR:
@@ -54,21 +54,14 @@ def operating_point_gap(
                 "operating_point": points[-1].value,
                 "tolerance": tolerance,
             }
-            if latest.value is not None and _may_show(year, model.min_cell_size):
-                facts["value"] = float(f"{latest.value:.3g}")
             return Signal(Kind.OPERATING_POINT_GAP, year.span.end, facts=facts)
-    return None if latest and latest.value is not None else "no_threshold"
+    return verdict
 
 
 def _month_ends(windows: list[WindowCounts]) -> list[int]:
     """How many windows had closed at the end of each month."""
     spans = (counts.window for counts in windows)
     return [count for count, span in enumerate(spans, 1) if span.start < span.end.replace(day=1)]
-
-
-def _may_show(year: Period, fewest: int) -> bool:
-    tally = year.tally()
-    return min(tally.total_treated, tally.total - tally.total_treated) >= fewest
 
 
 def _side(fit: Fit, threshold: Threshold, band: tuple[float, float]) -> str | None:

@@ -7,6 +7,7 @@ import numpy as np
 from monitor.counts import Period
 from monitor.evaluate.signal import Kind, Signal
 from monitor.evaluate.watch import FEWEST_IN_EACH_ARM, Watch
+from monitor.stats.scale import Scale
 from monitor.stats.sequential import Direction
 from monitor.stats.strata import Table, common_shift
 from monitor.stats.tally import Tally
@@ -39,14 +40,17 @@ def score_shift(watch: Watch) -> Signal | str | None:
     else:
         direction = "higher" if alarm.sign > 0 else "lower"
     span = Period([watch.later[number] for number in numbers])
+    if span.tally().total < watch.model.min_cell_size:
+        return None  # their median would describe a person
     facts: dict[str, float | str] = {
         "since": span.span.start.isoformat(),
         "direction": direction,
-        "baseline_median": _median(watch.baseline.tally()),
-        "median": _median(span.tally()),
+        "baseline_median": _median(watch.baseline.tally(), watch.model.scale),
+        "median": _median(span.tally(), watch.model.scale),
     }
     return Signal(Kind.SCORE_SHIFT, watch.later[alarm.raised].window.end, facts=facts)
 
 
-def _median(tally: Tally) -> float:
-    return float(f"{tally.score[np.searchsorted(np.cumsum(tally.n), tally.total / 2)]:.2g}")
+def _median(tally: Tally, scale: Scale) -> float:
+    median = tally.score[np.searchsorted(np.cumsum(tally.n), tally.total / 2)]
+    return float(f"{median:.{2 if scale.is_risk else 3}g}")

@@ -4,10 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from monitor.counts import EVERYONE, Level
 from monitor.stats.threshold import Estimate, Threshold
 from monitor.windows import Window
+
+if TYPE_CHECKING:
+    from monitor.stats.equation import Fit
 
 
 class Kind(StrEnum):
@@ -46,6 +50,7 @@ class Change:
     # Under the held form; the pairs are the baseline's and the span's.
     majority: tuple[Threshold, Threshold] | None = None
     rate: tuple[Threshold, Threshold] | None = None
+    fits: "tuple[Fit, Fit] | None" = None  # exact: for the disclosure rule alone
 
 
 @dataclass(frozen=True)
@@ -60,9 +65,9 @@ class Signal:
         early_drift: `horizon_days`; in its `change`, "treated" means within that horizon
         subgroup_drift, drift, calibration_drift: none
         operating_point_gap: `threshold` ("majority_vote" or "treatment_rate"), `side` ("above" or
-            "below"), `operating_point`, `tolerance`, and `value` where the threshold has one
+            "below"), `operating_point`, `tolerance`
         score_shift: `since`, `direction` ("higher", "lower", "wider" or "narrower"),
-            `baseline_median`, `median` (scores, to two digits)
+            `baseline_median`, `median` (scores, rounded)
     """
 
     kind: Kind

@@ -154,7 +154,8 @@ class Watch:
             )
         was = fit_equation(before, form, scale, panels[0])
         now = fit_equation(after, form, scale, panels[1])
-        return replace(change, majority=(was.majority, now.majority), rate=(was.rate, now.rate))
+        majority, rate = (was.majority, now.majority), (was.rate, now.rate)
+        return replace(change, majority=majority, rate=rate, fits=(was, now))
 
 
 def is_thin(series: Series) -> bool:

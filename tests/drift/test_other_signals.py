@@ -65,8 +65,7 @@ class TestTolerance:
         return standing(record, Kind.OPERATING_POINT_GAP)
 
     def test_a_threshold_clearly_outside_it_is_signalled(self):
-        facts = self.gap(USUAL, tolerance="10%").facts
-        assert (facts["side"], facts["value"]) == ("above", pytest.approx(0.23, abs=0.025))
+        assert self.gap(USUAL, tolerance="10%").facts["side"] == "above"
         assert self.gap(USUAL, tolerance="20%") is None
         assert self.gap(USUAL) is None
 
@@ -77,9 +76,7 @@ class TestTolerance:
         assert self.gap(USUAL, tolerance="5%", tolerance_on="treatment_rate") is None
 
     def test_a_threshold_that_is_never_reached_is_outside_it(self):
-        facts = self.gap(replace(USUAL, majority=3), tolerance="10%").facts
-        assert facts["side"] == "above"
-        assert "value" not in facts
+        assert self.gap(replace(USUAL, majority=3), tolerance="10%").facts["side"] == "above"
 
     def test_it_stands_until_the_threshold_itself_is_inside(self):
         model = model_of(alarms={"tolerance": "9%"})

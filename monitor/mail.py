@@ -69,7 +69,7 @@ def send(email: Email, recipient: str, content: bytes) -> None:
 def connected(email: Email) -> Iterator[smtplib.SMTP]:
     """A server that is secured and logged in to."""
     port, timeout = email.port or USUAL_PORTS[email.security], email.timeout.total_seconds()
-    server = None
+    server: smtplib.SMTP | None = None
     try:
         if email.security == "tls":
             server = smtplib.SMTP_SSL(email.host, port, timeout=timeout, context=_trust(email))

@@ -7,6 +7,14 @@ for _name in (
     "monitor.daemon.jobs",
     "monitor.pipeline.cycle",
     "monitor.pipeline.reports",
+    "monitor.report.document",
+    "monitor.report.message",
+    "monitor.report.plots.canvas",
+    "monitor.sources.database",
+    "monitor.sources.one_select",
+    "duckdb",
+    "psycopg",
+    "typer",  # each worker imports the main program again
 ):
     import_module(_name)
 

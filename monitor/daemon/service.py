@@ -20,6 +20,7 @@ from monitor.daemon.site import Site
 from monitor.daemon.timetable import Timetable
 from monitor.errors import ConfigError
 from monitor.logs import log, log_failure
+from monitor.report.wording import check_templates
 from monitor.store import Store
 from monitor.web.server import Server
 
@@ -35,7 +36,7 @@ def serve(config_path: Path, on_listening: Callable[[str], None] | None = None) 
     """Blocks until SIGTERM or SIGINT. Call it from the main thread, under a `__main__` guard."""
     inbox: SimpleQueue[int | None] = SimpleQueue()
     with _signals_to(inbox):
-        config = load_config(config_path)
+        config = _checked(config_path)
         logs.configure(config.log_format)
         workers.prepare()
         # A scrape takes the interpreter's lock several times, each after a wait this long.
@@ -43,6 +44,14 @@ def serve(config_path: Path, on_listening: Callable[[str], None] | None = None) 
         with Store.open(config.store.get_secret_value()) as store:
             _Daemon(config_path, Board(store, config), inbox).run(on_listening)
         log("stopped")
+
+
+def _checked(path: Path) -> Config:
+    config = load_config(path)
+    # Otherwise a broken template would lie in wait until the next window closed.
+    for folder in {model.report.templates for model in config.models.values()}:
+        check_templates(folder)
+    return config
 
 
 @contextmanager
@@ -116,7 +125,7 @@ class _Daemon:
     def _reload(self) -> None:
         before = self.board.config
         try:
-            config = load_config(self.path)
+            config = _checked(self.path)
             for key in ("store", "listen"):
                 if getattr(config, key) != getattr(before, key):
                     raise ConfigError(f"{key}: a reload cannot change this. Restart the daemon.")

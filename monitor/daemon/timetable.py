@@ -16,7 +16,9 @@ CLOCK_JUMP = 60  # seconds
 
 
 def next_firing(model: Model, after: datetime) -> datetime:
-    return next(CronSim(model.schedule, after.astimezone(model.timezone))).astimezone(UTC)
+    firings = CronSim(model.schedule, after.astimezone(model.timezone))
+    # In autumn's repeated hour, the first that it offers may already have passed.
+    return next(at for firing in firings if (at := firing.astimezone(UTC)) > after)
 
 
 def is_due(model: Model, last_success: datetime | None, now: datetime) -> bool:

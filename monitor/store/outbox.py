@@ -40,7 +40,7 @@ def backlogs(connection: Connection) -> dict[str, Backlog]:
         func.count(outbox.c.failed_at),
     )
     rows = connection.execute(query.where(_UNSENT).group_by(outbox.c.model))
-    return {model: Backlog(*rest) for model, *rest in rows}
+    return {model: Backlog(count, since, failed) for model, count, since, failed in rows}
 
 
 def waiting(connection: Connection, model: str) -> list[Waiting]:

@@ -1,0 +1,23 @@
+import pytest
+
+from tests.support.deployment import file_source
+from tests.support.smtp import Smtp
+
+
+@pytest.fixture
+def smtp(tmp_path):
+    with Smtp(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    return file_source(tmp_path_factory.mktemp("source"))
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request, tmp_path):
+    """An empty store of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/store.db"
+    return request.getfixturevalue("postgres_url")

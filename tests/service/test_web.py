@@ -1,0 +1,126 @@
+import socket
+import ssl
+from base64 import b64encode
+from urllib.parse import quote
+
+import pytest
+import trustme
+
+from monitor.config.load import validated
+from monitor.config.service import Service
+from monitor.errors import ConfigError
+from monitor.web.server import Server
+from tests.support.daemon import get
+
+NAMES = ["statin", "ICU / sepsis <v2> 50% ü?"]
+ACCESS = {"username": "reader", "password": "pässword-marker"}
+PRIVATE = ["/", "/metrics", "/models/statin/", "/models/statin/report", "/models/absent/"]
+
+
+class Site:
+    def __init__(self, service):
+        self.access = lambda: service.access
+        self.is_alive, self.is_ready = lambda: True, lambda: False
+        self.metrics, self.models, self.index_page = lambda: b"", lambda: NAMES, lambda: "index"
+        self.model_page = lambda name: name
+        self.report_page = lambda name, number: None if number == 9 else f"{name} {number}"
+
+
+def serving(**settings):
+    service = validated(Service, {"listen": "127.0.0.1:0", **settings})
+    return Server(Site(service), service.listen, service.tls)
+
+
+def signed(username, password):
+    return {"Authorization": "Basic " + b64encode(f"{username}:{password}".encode()).decode()}
+
+
+def certified(folder):
+    authority, context = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(context)
+    certificate = authority.issue_cert("127.0.0.1")
+    certificate.cert_chain_pems[0].write_to_path(folder / "cert.pem")
+    certificate.private_key_pem.write_to_path(folder / "key.pem")
+    return {"certificate": folder / "cert.pem", "key": folder / "key.pem"}, context
+
+
+@pytest.fixture(scope="module")
+def url():
+    with serving() as server:
+        yield server.url
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_model_of_any_name_has_its_pages(url, name):
+    page = f"{url}/models/{quote(name, safe='')}/"
+    assert get(page) == get(page[:-1]) == (200, name)
+    assert get(page + "report") == (200, f"{name} None")
+    assert get(page + "reports/3") == (200, f"{name} 3")
+    assert get(page + "reports/9")[0] == get(f"{url}/models/absent/")[0] == 404
+
+
+def test_readiness_is_apart_from_liveness(url):
+    assert (get(url + "/healthz")[0], get(url + "/readyz")[0]) == (200, 503)
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("localhost:9742", 200),
+        ("LOCALHOST", 200),
+        ("[::1]:9742", 200),
+        ("[::1]", 200),
+        ("monitor.example.org", 403),
+        ("127.0.0.1.example.org:9742", 403),
+        ("localhost.example.org", 403),
+    ],
+)
+def test_a_foreign_host_is_refused_by_default(url, host, status):
+    assert {get(url + path, {"Host": host})[0] for path in ("/", "/metrics")} == {status}
+
+
+def test_with_access_set_only_the_health_checks_stay_open():
+    wrong = [{}, signed("reader", "wrong"), signed("", ""), {"Authorization": "Bearer x"}]
+    with serving(access=ACCESS) as server:
+        assert {get(server.url + path, given)[0] for path in PRIVATE for given in wrong} == {401}
+        right = signed(**ACCESS) | {"Host": "monitor.example.org"}
+        assert [get(server.url + path, right)[0] for path in PRIVATE] == [200] * 4 + [404]
+        assert [get(server.url + path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
+
+
+@pytest.mark.parametrize("listen", ["0.0.0.0:9742", "[::]:9742", "monitor.example.org:80", "0:80"])
+def test_listening_wider_needs_credentials(listen):
+    with pytest.raises(ConfigError, match="need credentials"):
+        validated(Service, {"listen": listen})
+    assert str(validated(Service, {"listen": listen, "access": ACCESS}).listen) == listen
+
+
+def test_loopback_is_the_default_and_what_a_bare_port_means():
+    assert str(validated(Service, {}).listen) == "127.0.0.1:9742"
+    assert str(validated(Service, {"listen": "8000"}).listen) == "127.0.0.1:8000"
+
+
+def test_a_port_in_use_is_named(url):
+    listen = url.removeprefix("http://")
+    with pytest.raises(ConfigError, match=f"{listen}: Address already in use"):
+        serving(listen=listen).__enter__()
+
+
+def test_tls_outlasts_a_silent_client_and_takes_a_new_certificate(tmp_path):
+    files, first = certified(tmp_path)
+    with serving(tls=files) as server:
+        address = ("127.0.0.1", int(server.url.rpartition(":")[2]))
+        with socket.create_connection(address) as silent:
+            assert get(server.url + "/", context=first) == (200, "index")
+            # It was not waited out: its own handshake still succeeds.
+            first.wrap_socket(silent, server_hostname="127.0.0.1").close()
+        files, second = certified(tmp_path)
+        server.use(validated(Service, {"tls": files}).tls)
+        assert get(server.url + "/models/statin", context=second) == (200, "statin")
+
+
+def test_a_key_that_does_not_fit_its_certificate_is_named(tmp_path):
+    files, _ = certified(tmp_path)
+    trustme.CA().private_key_pem.write_to_path(files["key"])
+    with pytest.raises(ConfigError, match="belong together"):
+        serving(tls=files)

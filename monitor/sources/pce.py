@@ -4,14 +4,13 @@ import math
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Double, and_, case, cast, func, literal_column, or_
+from sqlalchemy import ColumnElement, Double, and_, case, cast, func, or_
 
 from monitor.config.cohort import EquationInputs, Ranges
-
-Value = ColumnElement[Any]
-Condition = ColumnElement[bool]
+from monitor.sources.expressions import Condition, Value, floor, over, real
+from monitor.sources.spellings import Decay, Ln
 
 MG_PER_MMOL = 38.67
 # Below these, a value can only be in mmol/L: in mg/dL it would be far outside the valid range.
@@ -69,14 +68,14 @@ class Scored(NamedTuple):
 
 def risk(inputs: Inputs, ranges: Ranges) -> ColumnElement[float]:
     """Ten-year risk of an ASCVD event; NULL outside the ranges."""
-    pressure = func.ln(inputs.systolic_pressure, type_=Double)
+    pressure = Ln(inputs.systolic_pressure)
     treated = cast(inputs.antihypertensive, Double)
     factors = {
-        "age": func.ln(inputs.age, type_=Double),
-        "cholesterol": func.ln(inputs.total_cholesterol, type_=Double),
-        "hdl": func.ln(inputs.hdl, type_=Double),
+        "age": Ln(inputs.age),
+        "cholesterol": Ln(inputs.total_cholesterol),
+        "hdl": Ln(inputs.hdl),
         "treated_pressure": pressure * treated,
-        "untreated_pressure": pressure * (_constant(1) - treated),
+        "untreated_pressure": pressure * (real(1) - treated),
         "smoker": cast(inputs.smoker, Double),
         "diabetes": cast(inputs.diabetes, Double),
     }
@@ -93,18 +92,13 @@ def risk(inputs: Inputs, ranges: Ranges) -> ColumnElement[float]:
 
 def _equation(group: int, factors: dict[str, Value]) -> Value:
     terms = [
-        reduce(operator.mul, (factors[name] for name in term.split("*")), _constant(row[group]))
+        reduce(operator.mul, (factors[name] for name in term.split("*")), real(row[group]))
         for term, row in _COEFFICIENTS.items()
         if row[group]
     ]
-    hazard_ratio = func.exp(reduce(operator.add, terms) - _constant(_MEANS[group]), type_=Double)
-    log_survival = _constant(math.log(_BASELINE_SURVIVAL[group])) * hazard_ratio
-    return _constant(1) - func.exp(log_survival, type_=Double)
-
-
-def _constant(number: float) -> Value:
-    # With an exponent, no engine takes it for a decimal of few digits.
-    return literal_column(f"({number!r}e0)", Double)
+    hazard_ratio = func.exp(reduce(operator.add, terms) - real(_MEANS[group]), type_=Double)
+    log_survival = real(math.log(_BASELINE_SURVIVAL[group])) * hazard_ratio
+    return real(1) - Decay(log_survival)
 
 
 def out_of_range(inputs: Inputs, ranges: Ranges) -> dict[str, Condition]:
@@ -119,8 +113,7 @@ def out_of_range(inputs: Inputs, ranges: Ranges) -> dict[str, Condition]:
 
 def mg_per_dl(mmol_per_l: Value) -> Value:
     # Rounded, so that a value once converted from a range's end comes back to it.
-    millionths = func.floor(mmol_per_l * _constant(MG_PER_MMOL * 1e6) + _constant(0.5))
-    return millionths.op("/", return_type=Double)(_constant(1e6))
+    return over(floor(mmol_per_l * real(MG_PER_MMOL * 1e6) + real(0.5)), 1e6)
 
 
 def in_mg_per_dl(lipid: str, value: Value) -> Value:
@@ -138,7 +131,7 @@ def from_columns(
     sex = func.lower(func.coalesce(text(spec.sex), ""))
     race = func.lower(func.coalesce(text(spec.race), ""))
     inputs = Inputs(
-        age=number(spec.age),
+        age=floor(number(spec.age)),  # completed years
         female=_among(sex, spec.female_values),
         black=_among(race, spec.black_values) if spec.black_values else _reads_black(race),
         total_cholesterol=in_mg_per_dl("total_cholesterol", number(spec.total_cholesterol)),
@@ -146,7 +139,7 @@ def from_columns(
         systolic_pressure=number(spec.systolic_pressure),
         antihypertensive=flag(spec.antihypertensive),
         smoker=flag(spec.smoker),
-        diabetes=flag(spec.diabetes) if spec.diabetes else _constant(0),
+        diabetes=flag(spec.diabetes) if spec.diabetes else real(0),
     )
     rejected: dict[str, Condition] = {
         f"{INPUT_WORDS.get(name, name)} missing or unreadable": getattr(inputs, name).is_(None)

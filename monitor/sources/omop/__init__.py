@@ -4,24 +4,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from sqlalchemy import Connection, Subquery, select
+from sqlalchemy import Connection, Subquery
 
 from monitor.config.cohort import CohortRules, Ranges
 from monitor.config.model import Study
 from monitor.config.source import Columns
 from monitor.errors import SourceError
-from monitor.sources.omop.dialects import ENGINES, DateOf
 from monitor.sources.omop.rules import NOTED, cohort_rows
 from monitor.sources.omop.tables import find_tables
 from monitor.sources.omop.timeline import Timeline, days_before
 from monitor.sources.omop.vocabulary import checked_sets
+from monitor.sources.spellings import ENGINES
 from monitor.windows import Window
 
 
 @dataclass(frozen=True)
 class Cohort:
-    rows: Subquery  # every screen; outside the days asked for, only its date is right
-    dates: Subquery  # every screen's date, far cheaper
+    # Every screen from the first day asked for. Past the last, only its date is right, which
+    # is all that the horizon needs.
+    rows: Subquery
     reasons: tuple[str, ...]  # in the order of the rules
     notices: tuple[str, ...]
 
@@ -63,9 +64,7 @@ def build_cohort(study: Study, connection: Connection, days: Window) -> Cohort:
     first_screen = days_before(days.start, rules.repeat_gap)
     timeline = Timeline(cdm, sets, used, rules, first_screen, days.end)
     rows, reasons = cohort_rows(timeline, study.follow_up)
-    screens = timeline.lipid_days().subquery("lipid_days")
-    dates = select(DateOf(screens.c.day).label("screened_on")).subquery("dates")
-    return Cohort(rows, dates, reasons, (*notices, *_widened(rules)))
+    return Cohort(rows, reasons, (*notices, *_widened(rules)))
 
 
 def _widened(rules: CohortRules) -> list[str]:

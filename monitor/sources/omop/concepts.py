@@ -9,8 +9,8 @@ from importlib.resources import files
 from sqlalchemy import Connection, select
 
 from monitor.config.cohort import ConceptChanges
-from monitor.sources.omop.dialects import among
 from monitor.sources.omop.tables import Cdm
+from monitor.sources.spellings import among
 
 Ids = frozenset[int]
 

@@ -22,10 +22,10 @@ from sqlalchemy import (
 
 from monitor.config.cohort import CohortRules
 from monitor.sources import pce
+from monitor.sources.expressions import Condition, Value, one_if
 from monitor.sources.omop import timeline
-from monitor.sources.omop.dialects import DateOf, among, computed_once
 from monitor.sources.omop.timeline import Timeline
-from monitor.sources.pce import Condition, Value
+from monitor.sources.spellings import DateOf, among, computed_once
 
 FEMALE, BLACK = "Female", "Black or African American"
 _LEVELS = {
@@ -61,7 +61,7 @@ def cohort_rows(source: Timeline, follow_up: timedelta) -> tuple[Subquery, tuple
         systolic_pressure=described.c.systolic_pressure,
         antihypertensive=described.c.antihypertensive,
         smoker=func.coalesce(described.c.smoking, 0),
-        diabetes=_flag(described.c.history == timeline.DIABETES),
+        diabetes=one_if(described.c.history == timeline.DIABETES),
     )
     tests = _exclusions(described, inputs, rules, follow_up)
     broken = case(*((test, number) for number, test in enumerate(tests.values())))
@@ -86,7 +86,7 @@ def _described(source: Timeline) -> Select[Any]:
         *_demographics(person, source),
         *_age(person, DateOf(day)),
         pressure.label("systolic_pressure"),
-        _flag(on_drug).label("antihypertensive"),
+        one_if(on_drug).label("antihypertensive"),
         timeline.smoking_since(screen.smoking_key, asked_since).label("smoking"),
         clinician.label("clinician"),
         site.label("site"),
@@ -117,8 +117,8 @@ def _age(person: FromClause, today: Value) -> tuple[Value, Value]:
     # Mid-year is right on average; 1 January would add half a year, and so risk, to everyone.
     birthday = func.coalesce(month * 100 + func.coalesce(day, 15), 701)
     is_ahead = _part("month", today) * 100 + _part("day", today) < birthday
-    years = _part("year", today) - person.c.year_of_birth - _flag(is_ahead)
-    return years.label("age"), _flag(month.is_(None)).label("birthday_unknown")
+    years = _part("year", today) - person.c.year_of_birth - one_if(is_ahead)
+    return years.label("age"), one_if(month.is_(None)).label("birthday_unknown")
 
 
 def _exclusions(
@@ -137,7 +137,7 @@ def _exclusions(
             among(row.specialty_concept_id, care.specialties),
             among(row.visit_concept_id, care.visit_types),
         )
-        tests["not in primary care"] = _flag(is_primary) == 0
+        tests["not in primary care"] = one_if(is_primary) == 0
     if "ascvd" in rules.exclude:
         tests["earlier ASCVD"] = row.history == timeline.ASCVD
     if "diabetes" in rules.exclude:
@@ -183,16 +183,12 @@ def _published(judged: Subquery, rules: CohortRules, repeat: int) -> Select[Any]
         *(cast(row[name], String(20)).label(name) for name in ("clinician", "site")),
         _yes_or_no(row.antihypertensive).label("antihypertensive"),
         _yes_or_no(row.smoking).label("smoker"),
-        _flag(had_event).label("ascvd_event"),
+        one_if(had_event).label("ascvd_event"),
         (case((had_event, row.event_day), else_=censored_on) - row.day).label("days_followed"),
         func.coalesce(row.broken, case((is_repeat, repeat)), type_=Integer).label("exclusion"),
-        _flag(row.smoking.is_(None)).label("smoking_unknown"),
+        one_if(row.smoking.is_(None)).label("smoking_unknown"),
         *row["unit_missing", "birthday_unknown"],
     )
-
-
-def _flag(condition: Condition) -> Value:
-    return case((condition, 1), else_=0)
 
 
 def _yes_or_no(flag: Value) -> Value:

@@ -9,8 +9,8 @@ from sqlalchemy import (
     Connection,
     Date,
     DateTime,
-    Double,
     FromClause,
+    Numeric,
     String,
     cast,
     column,
@@ -46,7 +46,7 @@ _READ = {
 _TYPE_BY_ENDING: dict[str, type[TypeEngine[Any]]] = {
     "date": Date,
     "datetime": DateTime,
-    "number": Double,
+    "number": Numeric,
     "name": String,
     "value": String,
 }

@@ -31,17 +31,16 @@ from sqlalchemy import (
 
 from monitor.config.cohort import CohortRules
 from monitor.sources import pce
+from monitor.sources.expressions import DAY, Condition, Value, one_if, over
 from monitor.sources.omop.concepts import Ids
-from monitor.sources.omop.dialects import DayNumber, SecondOfDay, among
 from monitor.sources.omop.tables import Cdm
-from monitor.sources.pce import Condition, Value
+from monitor.sources.spellings import DAY_ZERO, DayNumber, SecondOfDay, among
 
 # The order within a day: a diagnosis on the day is history, and a statin on the day is treatment.
 BEFORE, SCREEN, AFTER = range(3)
 DIABETES, ASCVD = 1, 2
 # Anything else is a typing error or a code for "no value", and no reading at all.
 PLAUSIBLE = {"total_cholesterol": (25, 2000), "hdl": (5, 400), "systolic_pressure": (40, 350)}
-SECONDS_A_DAY = 86_400
 _PRESSURE_ROOM = 10**6  # thousandths of mm Hg
 
 _OWN = {
@@ -89,54 +88,46 @@ class Timeline:
         needed = or_(past.c.turn == SCREEN, *(past.c[name].is_not(None) for name in _NEXT))
         ahead = select(past).where(needed).subquery("ahead")
         both = _carry(ahead, "both_ways", _NEXT, func.min, ahead.c.day.desc(), ahead.c.turn.desc())
-        return select(both).where(both.c.turn == SCREEN).subquery("screens")
+        # PostgreSQL takes `turn = SCREEN` to keep 1 row in 200, and then joins row by row.
+        return select(both).where(both.c.turn.not_in([BEFORE, AFTER])).subquery("screens")
 
-    def lipid_days(self, *also: Value) -> Select[Any]:
-        """Every screen of all time, as person and day."""
+    def _lipids(self) -> Select[Any]:
         measured = self.cdm["measurement"].c
-        is_hdl = case((self._lipid_is("hdl"), 1), else_=0)
-        day = DayNumber(measured.measurement_date)
+        concept, day = measured.measurement_concept_id, DayNumber(measured.measurement_date)
+        unit_missing = func.coalesce(measured.unit_concept_id, 0) == 0
+        facts = _padded(
+            SCREEN,
+            total_cholesterol=func.avg(self._lipid("total_cholesterol", unit_missing)),
+            hdl=func.avg(self._lipid("hdl", unit_missing)),
+            unit_missing=func.max(one_if(unit_missing)),
+            provider_id=func.max(func.nullif(measured.provider_id, 0)),
+            visit_id=func.max(func.nullif(measured.visit_occurrence_id, 0)),
+        )
+        is_hdl = one_if(among(concept, self.sets["hdl"]))
         return (
-            select(measured.person_id, day.label("day"), *also)
+            select(measured.person_id, day.label("day"), *facts)
             .where(
-                among(
-                    measured.measurement_concept_id,
-                    self.sets["total_cholesterol"] | self.sets["hdl"],
-                ),
+                among(concept, self.sets["total_cholesterol"] | self.sets["hdl"]),
                 measured.value_as_number.is_not(None),
+                measured.measurement_date >= self.first_screen,
             )
             .group_by(measured.person_id, day)
             .having(func.min(is_hdl) < func.max(is_hdl))
         )
 
-    def _lipid_is(self, name: str) -> Condition:
-        return among(self.cdm["measurement"].c.measurement_concept_id, self.sets[name])
-
-    def _lipids(self) -> Select[Any]:
+    def _lipid(self, name: str, unit_missing: Condition) -> Value:
+        """A record's value in mg/dL; NULL if it is the other lipid's, or cannot be read."""
         measured = self.cdm["measurement"].c
-        unit_missing = func.coalesce(measured.unit_concept_id, 0) == 0
-        number = cast(measured.value_as_number, Double)
-
-        def mean(name: str) -> Value:
-            lowest, highest = PLAUSIBLE[name]
-            in_mg = or_(unit_missing, among(measured.unit_concept_id, self.sets["mg_per_dl"]))
-            in_mmol = or_(unit_missing, among(measured.unit_concept_id, self.sets["mmol_per_l"]))
-            as_mmol = number.between(lowest / pce.MG_PER_MMOL, pce.SMALLEST_MG[name])
-            value = case(
-                (and_(in_mg, number.between(lowest, highest)), number),
-                (and_(in_mmol, as_mmol), pce.mg_per_dl(number)),
-            )
-            return func.avg(case((self._lipid_is(name), value)))
-
-        facts = _padded(
-            SCREEN,
-            total_cholesterol=mean("total_cholesterol"),
-            hdl=mean("hdl"),
-            unit_missing=func.max(case((unit_missing, 1), else_=0)),
-            provider_id=func.max(func.nullif(measured.provider_id, 0)),
-            visit_id=func.max(func.nullif(measured.visit_occurrence_id, 0)),
+        written, unit = measured.value_as_number, measured.unit_concept_id
+        lowest, highest = PLAUSIBLE[name]
+        in_mg = or_(unit_missing, among(unit, self.sets["mg_per_dl"]))
+        in_mmol = or_(unit_missing, among(unit, self.sets["mmol_per_l"]))
+        as_mmol = written.between(lowest / pce.MG_PER_MMOL, pce.SMALLEST_MG[name])
+        return case(
+            (~among(measured.measurement_concept_id, self.sets[name]), None),
+            (and_(in_mg, written.between(lowest, highest)), cast(written, Double)),
+            (and_(in_mmol, as_mmol), pce.mg_per_dl(cast(written, Double))),
         )
-        return self.lipid_days(*facts)
 
     def _pressures(self) -> Select[Any]:
         measured = self.cdm["measurement"].c
@@ -144,11 +135,13 @@ class Timeline:
         second = func.coalesce(SecondOfDay(measured.measurement_datetime), 0)
         thousandths = cast(func.floor(value * 1000 + 0.5), BigInteger)
         # The greatest key is the latest reading and, of those at one time, the lowest.
-        key = (cast(day, BigInteger) * SECONDS_A_DAY + second + 1) * _PRESSURE_ROOM - thousandths
+        key = (cast(day, BigInteger) * DAY + second + 1) * _PRESSURE_ROOM - thousandths
         return _records(measured.person_id, day, BEFORE, pressure_key=key).where(
             among(measured.measurement_concept_id, self.sets["systolic_pressure"]),
-            value.between(*PLAUSIBLE["systolic_pressure"]),
-            *self._near(measured.measurement_date, self.rules.pressure_lookback),
+            measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"]),
+            measured.measurement_date
+            >= days_before(self.first_screen, self.rules.pressure_lookback),
+            measured.measurement_date < self.end,
         )
 
     def _periods(self) -> Select[Any]:
@@ -217,9 +210,6 @@ class Timeline:
         code = case((among(concept, ascvd), ASCVD), (among(concept, diabetes), DIABETES))
         return code, ascvd | diabetes
 
-    def _near(self, day: Value, lookback: timedelta) -> tuple[Condition, Condition]:
-        return day >= days_before(self.first_screen, lookback), day < self.end
-
 
 def smoking_answer(observed: FromClause, sets: Mapping[str, Ids]) -> Value:
     """1, 0 or NULL. A status is the answer to a smoking question, or the observation itself."""
@@ -236,8 +226,8 @@ def smoking_answer(observed: FromClause, sets: Mapping[str, Ids]) -> Value:
 def pressure_since(key: Value, day: Value) -> Value:
     """The reading in a pressure key, if it is from this day or later."""
     thousandths = _PRESSURE_ROOM - key % _PRESSURE_ROOM
-    is_recent = key >= cast(day, BigInteger) * SECONDS_A_DAY * _PRESSURE_ROOM
-    return case((is_recent, cast(thousandths, Double).op("/", return_type=Double)(1000)))
+    is_recent = key >= cast(day, BigInteger) * DAY * _PRESSURE_ROOM
+    return case((is_recent, over(cast(thousandths, Double), 1000)))
 
 
 def smoking_since(key: Value, day: Value | int) -> Value:
@@ -246,7 +236,7 @@ def smoking_since(key: Value, day: Value | int) -> Value:
 
 
 def days_before(day: date, length: timedelta) -> date:
-    return max(day, date.min + length) - length
+    return max(day, DAY_ZERO + length) - length
 
 
 def _records(person_id: Value, day: Value, turn: int, **facts: Value) -> Select[Any]:

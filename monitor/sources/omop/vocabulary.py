@@ -10,9 +10,9 @@ from sqlalchemy import Connection, Select, func, literal_column, or_, select
 from monitor.config.cohort import CohortRules
 from monitor.errors import SourceError
 from monitor.sources.omop.concepts import ConceptSet, Ids, resolve
-from monitor.sources.omop.dialects import among
 from monitor.sources.omop.tables import Cdm
 from monitor.sources.omop.timeline import smoking_answer
+from monitor.sources.spellings import among
 
 FEWEST_PEOPLE = 100
 UNMAPPED = 0

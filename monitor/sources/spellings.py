@@ -1,10 +1,10 @@
-"""The few expressions of the cohort that each engine spells its own way."""
+"""What each engine spells its own way in the OMOP cohort and the risk equations."""
 
 from collections.abc import Collection
 from datetime import date
 from typing import Any, ClassVar
 
-from sqlalchemy import ColumnElement, Date, Integer, Select, Subquery, literal_column
+from sqlalchemy import ColumnElement, Date, Double, Integer, Select, Subquery, literal_column
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -14,7 +14,7 @@ DAY_ZERO = date(1900, 1, 1)
 
 
 class _Spelled(FunctionElement[Any]):
-    """A function of one argument. PostgreSQL's spelling is DuckDB's too."""
+    """A function of one argument."""
 
     inherit_cache = True
     spellings: ClassVar[dict[str, str]]
@@ -22,7 +22,7 @@ class _Spelled(FunctionElement[Any]):
 
 @compiles(_Spelled)
 def _spell(element: _Spelled, compiler: SQLCompiler, **options: Any) -> str:
-    template = element.spellings.get(compiler.dialect.name, element.spellings["postgresql"])
+    template = element.spellings.get(compiler.dialect.name, element.spellings["standard"])
     return template.format(compiler.process(element.clauses, **options))
 
 
@@ -32,7 +32,7 @@ class DayNumber(_Spelled):
     inherit_cache = True
     type = Integer()
     spellings: ClassVar[dict[str, str]] = {
-        "postgresql": "(CAST({} AS DATE) - DATE '1900-01-01')",
+        "standard": "(CAST({} AS DATE) - DATE '1900-01-01')",
         "trino": "date_diff('day', DATE '1900-01-01', CAST({} AS DATE))",
         "sqlite": "CAST(julianday(substr({}, 1, 10)) - julianday('1900-01-01') AS INTEGER)",
         "mssql": "DATEDIFF(day, '19000101', {})",
@@ -45,7 +45,7 @@ class DateOf(_Spelled):
     inherit_cache = True
     type = Date()
     spellings: ClassVar[dict[str, str]] = {
-        "postgresql": "(DATE '1900-01-01' + CAST({} AS INTEGER))",
+        "standard": "(DATE '1900-01-01' + CAST({} AS INTEGER))",
         "trino": "date_add('day', {}, DATE '1900-01-01')",
         "sqlite": "date(julianday('1900-01-01') + {})",
         "mssql": "DATEADD(day, {}, CAST('19000101' AS DATE))",
@@ -58,10 +58,27 @@ class SecondOfDay(_Spelled):
     inherit_cache = True
     type = Integer()
     spellings: ClassVar[dict[str, str]] = {
-        "postgresql": "CAST(floor(date_part('epoch', CAST(CAST({} AS TIMESTAMP) AS TIME))) AS INT)",
+        "standard": "CAST(floor(date_part('epoch', CAST(CAST({} AS TIMESTAMP) AS TIME))) AS INT)",
         "trino": "date_diff('second', date_trunc('day', {0}), {0})",
         "sqlite": "(strftime('%s', {0}) - strftime('%s', {0}, 'start of day'))",
         "mssql": "DATEDIFF(second, CAST({0} AS DATE), {0})",
+    }
+
+
+class Ln(_Spelled):
+    inherit_cache = True
+    type = Double()
+    spellings: ClassVar[dict[str, str]] = {"standard": "ln({})", "mssql": "LOG({})"}
+
+
+class Decay(_Spelled):
+    """`exp` of a negative number, which PostgreSQL would refuse to round to zero."""
+
+    inherit_cache = True
+    type = Double()
+    spellings: ClassVar[dict[str, str]] = {
+        "standard": "exp({})",
+        "postgresql": "exp(greatest({}, -700))",
     }
 
 

@@ -29,31 +29,18 @@ def analyze(
     scale: str = "probability",
     operating_point: float | str | None = None,
     guidelines: Sequence[float | str] = (),
-    treated_at: str | None = None,
     outcome: str | None = None,
-    outcome_time: str | None = None,
-    clinician: str | None = None,
-    patient: str | None = None,
     **settings: Any,
 ) -> "Results":
     """Learn the thresholds in a DataFrame or file, given the names of its columns.
 
-    Further keywords are those of a model in the config, like `follow_up="180d"`.
+    Further keywords are a model's settings, or those in its `columns` and `reading`:
+    `treated_at="started", follow_up="180d", clinician="doctor", date_order="day-first"`.
     """
     import pandas as pd
 
     from monitor.pipeline.analysis import analyse, study_of
 
-    columns = {
-        "score": score,
-        "treated": treated,
-        "treated_at": treated_at,
-        "time": time,
-        "outcome": outcome,
-        "outcome_time": outcome_time,
-        "clinician": clinician,
-        "patient": patient,
-    }
     if isinstance(data, pd.DataFrame):
         frame, file = data, None
     elif isinstance(data, str | PathLike):
@@ -61,7 +48,10 @@ def analyze(
     else:
         raise MonitorError(f"Give a pandas DataFrame or a path, not a {type(data).__name__}.")
     given = {
-        "columns": columns,
+        "score": score,
+        "treated": treated,
+        "time": time,
+        "outcome": outcome,
         "split": split,
         "groups": [groups] if isinstance(groups, str) else groups,
         "scale": scale,
@@ -75,14 +65,19 @@ def history(
     config: str | PathLike[str],
     model: str | None = None,
     *,
-    split: date | None = None,
+    split: date | str | None = None,
     result: int | None = None,
 ) -> "Results":
     """A monitored model's closed windows, from its store; with `result`, as they stood then."""
     from monitor.config.load import load_config
+    from monitor.config.values import parse_day
     from monitor.pipeline.lookback import stored_results
     from monitor.store import Store
 
+    try:
+        day = None if split is None else parse_day(split)
+    except ValueError as error:
+        raise MonitorError(f"split: {error}") from None
     settings = load_config(Path(config))
     with Store.open(settings.store.get_secret_value(), create=False) as store:
-        return stored_results(store, settings.only(model), result, split)
+        return stored_results(store, settings.only(model), result, day)

@@ -50,7 +50,7 @@ def upgrade() -> None:
     op.create_table(
         "models",
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("pseudonym_key", sa.LargeBinary(), nullable=True),
+        sa.Column("pseudonym_key", sa.LargeBinary(), nullable=False),
         sa.Column("horizon", sa.Date(), nullable=True),
         sa.Column("reported_through", sa.Date(), nullable=True),
         sa.Column("silenced_until", sa.DateTime(timezone=True), nullable=True),

@@ -2,18 +2,21 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monitor.cli.options import Format, FormatChoice, Show, ShowChoice, Split
 from monitor.cli.terminal import note, say, working
 
+if TYPE_CHECKING:
+    from monitor.pipeline.results import Results
+
 app = typer.Typer()
 
 
-def _column(help: str) -> Any:
-    return typer.Option(metavar="COL", help=help, rich_help_panel="Columns")
+def _column(help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="COL", help=help, rich_help_panel="Columns")
 
 
 def _reading(help: str, metavar: str | None = None) -> Any:
@@ -22,26 +25,47 @@ def _reading(help: str, metavar: str | None = None) -> Any:
 
 @app.command()
 def analyze(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="CSV, Parquet or xlsx; or a quoted glob.")],
     score: Annotated[str | None, _column("The model's score.")] = None,
     treated: Annotated[str | None, _column("Whether the patient was treated.")] = None,
     treated_at: Annotated[str | None, _column("Or when; needs --time and --follow-up.")] = None,
     time: Annotated[str | None, _column("When the score was made.")] = None,
-    group: Annotated[list[str] | None, _column("Fit each of its levels too.")] = None,
+    groups: Annotated[list[str] | None, _column("Fit each of its levels too.", "--group")] = None,
     outcome: Annotated[str | None, _column("Whether the outcome occurred.")] = None,
     outcome_time: Annotated[str | None, _column("Time to the outcome, or to censoring.")] = None,
     clinician: Annotated[str | None, _column("Who decided.")] = None,
     patient: Annotated[str | None, _column("Count each patient once in a period.")] = None,
-    characteristic: Annotated[list[str] | None, _column("Describe it in Table 1.")] = None,
+    characteristics: Annotated[
+        list[str] | None, _column("Describe it in Table 1.", "--characteristic")
+    ] = None,
     scale: Annotated[str, _reading("probability, percent or points.", "SCALE")] = "probability",
     follow_up: Annotated[str | None, _reading("How long treatment counts.", "180d")] = None,
     timezone: Annotated[str | None, _reading("Of times without an offset.", "ZONE")] = None,
+    sheet: Annotated[str | None, _reading("Of a workbook.", "NAME")] = None,
+    date_order: Annotated[
+        str | None, _reading("day-first, month-first or year-first.", "ORDER")
+    ] = None,
+    decimal_mark: Annotated[str | None, _reading("point or comma.", "MARK")] = None,
+    treated_values: Annotated[str | None, _reading("What means treated.", "A,B")] = None,
+    untreated_values: Annotated[str | None, _reading("What does not, like blank.", "A,B")] = None,
+    outcome_values: Annotated[str | None, _reading("What means the outcome.", "A,B")] = None,
+    no_outcome_values: Annotated[str | None, _reading("What does not.", "A,B")] = None,
+    placeholder_treatment: Annotated[str | None, _reading("rejected or untreated.", "AS")] = None,
+    repeats: Annotated[str | None, _reading("first, last or highest.", "WHICH")] = None,
+    small_percentages: Annotated[
+        bool,
+        typer.Option(
+            "--small-percentages", help="All are 1% or less.", rich_help_panel="Reading the file"
+        ),
+    ] = False,
     split: Split = None,
     operating_point: Annotated[
         str | None, typer.Option(metavar="X", help="The score at which the model alerts.")
     ] = None,
-    guideline: Annotated[
-        list[str] | None, typer.Option(metavar="X", help="Another cut-off to compare with.")
+    guidelines: Annotated[
+        list[str] | None,
+        typer.Option("--guideline", metavar="X", help="Another cut-off to compare with."),
     ] = None,
     setting: Annotated[
         list[str] | None,
@@ -57,45 +81,25 @@ def analyze(
 ) -> None:
     """Learn the thresholds in a file."""
     from monitor.cli.tables import print_results
-    from monitor.config.load import with_settings
     from monitor.pipeline.analysis import analyse, study_of
 
-    given = {
-        "columns": {
-            "score": score,
-            "treated": treated,
-            "treated_at": treated_at,
-            "time": time,
-            "outcome": outcome,
-            "outcome_time": outcome_time,
-            "clinician": clinician,
-            "patient": patient,
-        },
-        "groups": group,
-        "characteristics": characteristic,
-        "scale": scale,
-        "follow_up": follow_up,
-        "timezone": timezone,
-        "split": split,
-        "operating_point": operating_point,
-        "guidelines": guideline,
-    }
+    # Every other option is a setting of the same name.
+    own = ("file", "setting", "report", "form", "show")
+    given = {name: value for name, value in context.params.items() if name not in own}
     if report and report.resolve() == file.resolve():
         raise typer.BadParameter("The report would overwrite the data.", param_hint="--report")
     with working(f"Counting {file.name}"):
-        results = analyse(
-            study_of(file, with_settings(given, setting or [])), None, datetime.now(UTC)
-        )
+        results = analyse(study_of(file, given, setting or []), None, datetime.now(UTC))
     print_results([results], form, show, [table for table in Show if table is not Show.FITS])
     if form is not Format.TABLE and show is not Show.LEFT_OUT:
-        note_left_out(results)
+        _note_left_out(results)
     if report:
         with working("Drawing the report"):
             results.report(report)
         note(f"Report: {report}")
 
 
-def note_left_out(results: Any) -> None:
+def _note_left_out(results: "Results") -> None:
     from monitor.cli import words
 
     for row in results.left_out:
@@ -125,7 +129,7 @@ def demo(
         cycle = run_cycle(config.only(None), store, datetime.now(UTC))
         results = stored_results(store, config.only(None))
         results.report(folder / "report.html")
-        papers_table = hospital.papers_table(folder)
+        papers_table = hospital.papers_table()
     print_results([papers_table], Format.TABLE, None, [Show.COMPARISONS])
     say(hospital.PAPERS_FIGURES + "\n")
     print_findings(cycle.findings)

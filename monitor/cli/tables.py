@@ -27,8 +27,8 @@ def print_results(
             for name in [show] if show else [Show.FITS, *beside_fits]:
                 _PRINTERS[name](results)
     else:
-        name = (show or Show.FITS).name.lower()
-        tables: list[Table[Any]] = [getattr(results, name) for results in models]
+        attribute = (show or Show.FITS).name.lower()
+        tables: list[Table[Any]] = [getattr(results, attribute) for results in models]
         records = [record for table in tables for record in table.records()]
         if form is Format.JSON:
             write_json(records, sys.stdout)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit, ndtri
 from sqlalchemy import URL, create_engine
 
 from monitor.demo.cohort import AFTER_2013, BEFORE_2013, Cohort
@@ -16,13 +16,14 @@ from monitor.pipeline.results import Results
 
 SEED = 0
 CLINICIANS = 40
-START, SPLIT, CHANGE, END = (date(year, 1, 1) for year in (2009, 2013, 2019, 2021))
-CHANGED = replace(AFTER_2013, n=7_800, majority=0.15)
+TENDENCIES = np.linspace(-0.25, 0.25, CLINICIANS)  # log-odds
+START, SPLIT, CHANGE, END = date(2009, 1, 1), date(2013, 1, 1), date(2019, 1, 1), date(2021, 7, 1)
+CHANGED = replace(AFTER_2013, n=9_700, majority=0.12)
 
 STORY = (
     "All of this data is simulated. From 2009 to 2018 it follows the statin cohort of Patel et al. "
     "(2021). The simulated change comes in January 2019, when the majority-vote threshold falls "
-    "from 23.7% to 15%."
+    "from 23.7% to 12%."
 )
 PAPERS_FIGURES = (
     "The paper, log form: majority vote 23.0% before 2013 and 23.7% after; "
@@ -53,6 +54,7 @@ models:
     split: 2013-01-01
     operating_point: {{from: 2013-01-01, value: 7.5%}}
     guidelines: [5%, 7.5%, 20%]
+    report: {{forms: [exponential, prospect, monotone], chances: [25%, 75%]}}
 """
 
 
@@ -75,11 +77,11 @@ def build(folder: Path, port: int) -> Path:
     return path
 
 
-def papers_table(folder: Path) -> Results:
+def papers_table() -> Results:
     """Before and after 2013, up to the simulated change."""
     frame = decisions().query("screened_at < @CHANGE.isoformat()")
     columns = {"time": "screened_at", "score": "pce_risk", "treated": "treated"}
-    study = study_of(None, {"name": "Simulated cohort", "columns": columns, "split": SPLIT})
+    study = study_of(None, {"name": "Simulated cohort", **columns, "split": SPLIT})
     frame = frame.assign(treated=frame["statin_started_at"].notna())
     return replace(analyse(study, frame, datetime.now(UTC)), notices=())
 
@@ -93,20 +95,25 @@ def decisions() -> pd.DataFrame:
 
 def _era(rng: np.random.Generator, cohort: Cohort, start: date, end: date) -> pd.DataFrame:
     n = cohort.n
-    scores, treated = cohort.draw(rng)
-    day = np.datetime64(start) + np.sort(rng.integers((end - start).days, size=n))
+    # A systematic sample: at random, 4,705 patients would miss the paper's 23% by several points.
+    sickness, clinician = ndtri((np.arange(n) + 0.5) / n), rng.integers(CLINICIANS, size=n)
+    scores = expit(cohort.mu + cohort.sigma * sickness)
+    expected = np.cumsum(expit(cohort.log_odds(scores) + TENDENCIES[clinician]))
+    treated = np.diff(expected.round(), prepend=0) > 0
+    day = np.datetime64(start) + rng.integers((end - start).days, size=n)
     wait = np.where(rng.random(n) < 0.7, rng.integers(15, size=n), rng.integers(15, 181, size=n))
-    sickness = (logit(scores) - cohort.mu) / cohort.sigma
     # A statin prevents a quarter of events.
     had_event = rng.random(n) < scores * np.where(treated, 0.75, 1)
     return pd.DataFrame(
         {
             "screened_at": day.astype(str),
             "pce_risk": scores,
-            "statin_started_at": pd.Series((day + wait).astype(str)).where(treated),
+            "statin_started_at": pd.Series((day + wait).astype(str)).where(
+                treated & (day + wait < np.datetime64(END))
+            ),
             "ascvd": had_event.astype(int),
             "years_followed": np.where(had_event, rng.uniform(0.1, 10, n), 10).round(1),
-            "clinician": [f"clinician {number}" for number in rng.integers(CLINICIANS, size=n)],
+            "clinician": [f"clinician {number}" for number in clinician],
             "sex": np.where(rng.random(n) < expit(0.4 - 0.6 * sickness), "female", "male"),
             "race": rng.choice(["White", "Asian", "Other", "Black"], n, p=[0.6, 0.2, 0.13, 0.07]),
             "age": (56 + 7.5 * sickness + rng.normal(0, 5, n)).clip(40, 79).round(),

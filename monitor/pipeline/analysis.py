@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from monitor import __version__, sources
-from monitor.config.load import validated
+from monitor.config.load import validated, with_settings
 from monitor.config.model import Study
+from monitor.config.source import Columns, Reading
 from monitor.counts import Counted, Period, WindowCounts
 from monitor.disclosure import Disclosure
 from monitor.errors import ConfigError, SourceError
@@ -29,12 +30,20 @@ if TYPE_CHECKING:
 DECISIONS_PER_TREND_WINDOW = 350
 
 
-def study_of(file: Path | None, settings: Mapping[str, Any]) -> Study:
-    """Named after its file, if it has one."""
-    origin = (
-        {"name": file.name.split(".")[0] or "analysis", "source": {"file": file}} if file else {}
+def study_of(file: Path | None, given: Mapping[str, Any], assignments: Sequence[str] = ()) -> Study:
+    """From flat options, where `score` stands for `columns.score`. It is named after its file."""
+    settings: dict[str, Any] = {"name": (file and file.name.split(".")[0]) or "analysis"}
+    homes = dict.fromkeys(Columns.model_fields, "columns") | dict.fromkeys(
+        Reading.model_fields, "reading"
     )
-    return validated(Study, {"name": "analysis", **origin, **settings})
+    if file:
+        settings["source"], homes["sheet"] = {"file": file}, "source"
+    for key, value in given.items():
+        if key in homes:
+            settings[homes[key]] = {**settings.get(homes[key], {}), key: value}
+        else:
+            settings[key] = value
+    return validated(Study, with_settings(settings, assignments))
 
 
 def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Results:

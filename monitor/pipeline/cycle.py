@@ -1,6 +1,5 @@
 """One cycle for one model: count, evaluate, then commit results and mail together."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -47,12 +46,7 @@ def run_cycle(
     """Idempotent: what is due comes from the store, so a missed or doubled run does no harm."""
     with locked(store.engine, model.name):
         ledger = Ledger.read(store, model)
-        if ledger.state.pseudonym_key is None:
-            ledger = replace(
-                ledger, state=replace(ledger.state, pseudonym_key=secrets.token_bytes())
-            )
-        key = ledger.state.pseudonym_key or b""
-        intake = take_in(ledger, now, key, cancelled or Event(), recount)
+        intake = take_in(ledger, now, cancelled or Event(), recount)
         return conclude(ledger, store, now, intake=intake, email=email, action=action)
 
 

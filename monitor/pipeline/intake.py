@@ -29,7 +29,7 @@ class Intake:
 
 
 def take_in(
-    ledger: Ledger, now: datetime, key: bytes, cancelled: Event, recount: Window | None = None
+    ledger: Ledger, now: datetime, cancelled: Event, recount: Window | None = None
 ) -> Intake:
     """Count, in one query, from the first window that is due up to the present."""
     model = ledger.model
@@ -47,6 +47,7 @@ def take_in(
     asked = calendar[calendar.index(due[0]) :] if due else calendar[-1:]
     counted = Counted([])
     if asked:
+        key = ledger.state.pseudonym_key
         counted = sources.count(Request(model, asked, now, None, key, list(known), cancelled))
 
     horizon = model.data_through or counted.horizon

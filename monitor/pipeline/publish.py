@@ -25,9 +25,9 @@ def summarise(findings: Findings) -> Summary:
         findings.form_is_provisional,
         len(windows),
         closed_through=windows[-1].period.span.end if windows else None,
-        span=current and current.period.span,
-        fit=current and rule.fit(current.fit()),
-        baseline_fit=findings.baseline and rule.fit(findings.baseline.fit()),
+        span=current.period.span if current else None,
+        fit=rule.fit(current.fit()) if current else None,
+        baseline_fit=rule.fit(findings.baseline.fit()) if findings.baseline else None,
         operating_point=point,
         at_operating_point=rule.cutoff(current.at(point))
         if current and point is not None

@@ -54,4 +54,4 @@ def stored_report(store: Store, model: Model, number: int | None = None) -> str 
     from monitor.report import render_report
 
     stored = stored_findings(store, model, number)
-    return stored and render_report(stored.findings, stored.provenance, stored.alerts)
+    return render_report(stored.findings, stored.provenance, stored.alerts) if stored else None

@@ -27,11 +27,19 @@ from monitor.pipeline.tables import (
     threshold_fields,
 )
 from monitor.stats.scale import Scale
+from monitor.stats.threshold import Status, Threshold
 from monitor.summary import Provenance
 from monitor.windows import Window
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+    from monitor.report import View
+    from monitor.report.candidates import Candidate
+    from monitor.report.outcomes import Performance
+    from monitor.report.periods import ShownZones
+    from monitor.stats.further import Trial
 
 Periods = Sequence[tuple[str, Practice]]
 
@@ -97,6 +105,39 @@ class Results:
         """Rows that were rejected, excluded, or counted with a caveat, by reason."""
         return Table(ReasonRow, self._reason_rows())
 
+    @property
+    def performance(self) -> "Performance | None":
+        """The score against outcomes: AUC, Harrell's C, calibration, and measures at a cut-off."""
+        return self._view.performance
+
+    @property
+    def zones(self) -> "ShownZones | None":
+        """Possible commissions and omissions in the headline period."""
+        return self._view.current.zones if self._view.current else None
+
+    @property
+    def forms(self) -> "list[Trial]":
+        """The further forms named in `report.forms`, beside the paper's two, out of sample."""
+        return self._view.forms
+
+    @property
+    def candidates(self) -> "list[Candidate]":
+        """What other operating points would flag."""
+        return self._view.candidates
+
+    def threshold_at(self, chance: float) -> Threshold:
+        """The score at which this share of patients is treated, in the headline period."""
+        if not 0 < chance < 1:
+            raise MonitorError(f"{chance} is not a chance between 0 and 1. Give it like 0.25.")
+        current = self._view.current
+        return current.threshold_at(chance) if current else Threshold(Status.TOO_FEW)
+
+    def figures(self) -> "dict[str, Figure]":
+        """The report's figures, by name."""
+        from monitor.report import figures
+
+        return figures(self._for_report(self._findings))
+
     def to_frame(self) -> "pd.DataFrame":
         return self.fits.to_frame()
 
@@ -116,6 +157,13 @@ class Results:
 
     def __repr__(self) -> str:
         return repr(self.fits)
+
+    @cached_property
+    def _view(self) -> "View":
+        from monitor.report import View
+
+        current = self._findings.current
+        return View(self._findings, published=current is not None and _rule(current).published)
 
     @property
     def _audited(self) -> list[tuple[str, Practice, Period | None]]:

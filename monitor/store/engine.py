@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
@@ -12,25 +12,39 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from monitor.errors import StoreError
 from monitor.store.tables import REVISION
 
+if TYPE_CHECKING:
+    from alembic.config import Config
+
 MIGRATION_LOCK = 0x7468_7265_7368
 # Alembic keeps its state in module globals.
 _migrating = Lock()
 
 
 def open_engine(location: str, *, create: bool = True) -> Engine:
-    url = _parsed(location)
-    if url.get_backend_name() == "sqlite":
-        engine = _sqlite(url, create)
-    else:
-        limits = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
-        unset = {name: value for name, value in limits.items() if name not in url.query}
-        engine = create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=unset)
+    engine = _engine(location, create)
     try:
         _migrate(engine)
     except BaseException:
         engine.dispose()
         raise
     return engine
+
+
+def probe(location: str) -> str:
+    """How the store stands, in words. It is neither created nor migrated."""
+    try:
+        engine = _engine(location, create=False)
+    except NoStoreYet:
+        return "the first cycle will create it"
+    try:
+        with transaction(engine) as connection:
+            revision = _revision(connection)
+    finally:
+        engine.dispose()
+    if revision == REVISION:
+        return "connected"
+    _migrations_from(revision)
+    return "connected; the next cycle will bring its tables up to date"
 
 
 @contextmanager
@@ -47,6 +61,15 @@ def transaction(engine: Engine, *, writes: bool = False) -> Iterator[Connection]
             connection.commit()
     except SQLAlchemyError as error:
         raise StoreError(f"store: {_cause(error)}") from None
+
+
+def _engine(location: str, create: bool) -> Engine:
+    url = _parsed(location)
+    if url.get_backend_name() == "sqlite":
+        return _sqlite(url, create)
+    limits = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+    unset = {name: value for name, value in limits.items() if name not in url.query}
+    return create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=unset)
 
 
 def _parsed(location: str) -> URL:
@@ -103,25 +126,30 @@ def _migrate(engine: Engine) -> None:
             return
 
     from alembic import command
+
+    with _migrating, transaction(engine, writes=True) as connection:
+        if engine.dialect.name == "postgresql":
+            connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
+        config = _migrations_from(_revision(connection))
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+
+
+def _migrations_from(revision: str | None) -> "Config":
     from alembic.config import Config
     from alembic.script import ScriptDirectory
 
     # A wheel carries the migrations inside the package; a checkout has them at the top.
     packaged = Path(__file__).with_name("migrations")
     folder = packaged if packaged.exists() else Path(__file__).parents[2] / "alembic"
+    if revision and revision not in {s.revision for s in ScriptDirectory(folder).walk_revisions()}:
+        raise StoreError(
+            "store: it was written by a newer threshold-monitor, or by another program, and "
+            "was left untouched. Upgrade threshold-monitor, or point `store` elsewhere."
+        )
     config = Config()
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    with _migrating, transaction(engine, writes=True) as connection:
-        if engine.dialect.name == "postgresql":
-            connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
-        known = {script.revision for script in ScriptDirectory(str(folder)).walk_revisions()}
-        if _revision(connection) not in {None, *known}:
-            raise StoreError(
-                "store: it was written by a newer threshold-monitor, or by another program, and "
-                "was left untouched. Upgrade threshold-monitor, or point `store` elsewhere."
-            )
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+    return config
 
 
 def _cause(error: SQLAlchemyError) -> str:

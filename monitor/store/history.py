@@ -95,7 +95,7 @@ def restatements(connection: Connection, model: str) -> list[tuple[Window, int, 
         .join(results, made)
         .where(tallies.c.model == model, tallies.c.restated)
     )
-    return [(Window(start, end), *rest) for start, end, *rest in connection.execute(query)]
+    return [(Window(start, end), n, at) for start, end, n, at in connection.execute(query)]
 
 
 def add_result(connection: Connection, new: Result, changed: Sequence[Kept]) -> None:

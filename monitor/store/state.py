@@ -1,7 +1,8 @@
 """What changes in place: each model's state and alerts. Also the audit trail of who changed it."""
 
+import secrets
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
 from typing import Any
 
@@ -17,7 +18,7 @@ from monitor.store.tables import actions, alerts, models
 @dataclass(frozen=True)
 class State:
     name: str
-    pseudonym_key: bytes | None = None
+    pseudonym_key: bytes = field(default_factory=secrets.token_bytes, repr=False)
     horizon: date | None = None
     reported_through: date | None = None
     silenced_until: datetime | None = None
@@ -48,7 +49,7 @@ def all_states(connection: Connection) -> dict[str, State]:
 
 def set_state(connection: Connection, model: str, **values: Any) -> None:
     dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    connection.execute(dialect.insert(models).values(name=model).on_conflict_do_nothing())
+    connection.execute(dialect.insert(models).values(asdict(State(model))).on_conflict_do_nothing())
     connection.execute(update(models).filter_by(name=model).values(**values))
 
 
@@ -80,6 +81,9 @@ def actions_of(connection: Connection, model: str) -> list[Action]:
 
 
 def _alert(row: Row[*tuple[Any, ...]]) -> Alert:
-    fields = row._asdict() | {"kind": Kind(row.kind), "level": Level(row.group_name, row.level)}
+    fields: dict[str, Any] = row._asdict() | {
+        "kind": Kind(row.kind),
+        "level": Level(row.group_name, row.level),
+    }
     del fields["model"], fields["group_name"]
     return Alert(**fields)

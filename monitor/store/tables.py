@@ -40,7 +40,7 @@ models = Table(
     "models",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("pseudonym_key", LargeBinary),
+    Column("pseudonym_key", LargeBinary, nullable=False),
     Column("horizon", Date),
     Column("reported_through", Date),
     Column("silenced_until", Moment),

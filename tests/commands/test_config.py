@@ -1,3 +1,4 @@
+import re
 from datetime import date, timedelta
 
 import pytest
@@ -126,8 +127,6 @@ def test_aliases_cannot_unfold_without_end(tmp_path):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda p: p.name)
 def test_the_examples_load(path, monkeypatch):
-    import re
-
     for name in re.findall(r"\$\{(\w+)\}", path.read_text()):
         monkeypatch.setenv(name, "postgresql://reader@127.0.0.1/ehr" if "URL" in name else "x" * 20)
     assert load_config(path).models

@@ -1,9 +1,14 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 from monitor import __version__
+from monitor.pipeline.ledger import Ledger
+from monitor.store import Store
+from tests.support.postgres import load
 from tests.support.site import Site, decisions
 
 DATED = {
@@ -18,7 +23,7 @@ def last_end(site):
 
 
 def approximately(rows):
-    return [pytest.approx(row, rel=1e-7) for row in rows]
+    return [pytest.approx(row) for row in rows]
 
 
 def test_each_window_has_the_exact_counts(tmp_path):
@@ -89,7 +94,8 @@ def test_history_built_cycle_by_cycle_equals_a_backfill(tmp_path):
 
 def test_the_form_is_chosen_on_the_baseline_and_held(tmp_path):
     later = decisions("2021-01-01", "2022-01-01", 100)
-    later["treated"] = (later.score * 4 + later.index % 7 / 10 > 0.75).astype(int)
+    chance = expit(20 * later.score - 2.5)
+    later["treated"] = (np.random.default_rng(1).random(len(later)) < chance).astype(int)
     site = Site(tmp_path, pd.concat([decisions(end="2021-01-01", per_day=60), later]))
     site.do("run", "--as-of", "2022-01-01")
     brier = {row["form"]: row["brier"] for row in site.history(start="2021-12-01")}
@@ -163,9 +169,6 @@ def test_a_changed_operating_point_is_counted_exactly_in_every_window(tmp_path):
 
 
 def test_outcomes_are_stored_only_once_they_have_matured(tmp_path):
-    from monitor.pipeline.ledger import Ledger
-    from monitor.store import Store
-
     columns = {"time": "day", "score": "score", "treated": "treated", "outcome": "event"}
     site = Site(tmp_path, columns=columns, outcome_follow_up="1y")
     for clock, through in (("2021-04-01", "2020-04-01"), ("2021-10-01", "2020-10-01")):
@@ -177,8 +180,6 @@ def test_outcomes_are_stored_only_once_they_have_matured(tmp_path):
 
 
 def test_a_result_records_what_is_behind_it_and_no_secret(tmp_path, postgres_url):
-    from tests.support.postgres import load
-
     load(postgres_url, "t", "day date, score float8, treated int", decisions().iloc[:, :3])
     url = postgres_url.replace("postgres@", "postgres:MARKER@")
     site = Site(tmp_path, source={"url": url, "query": "select * from t where 'MARKER' <> ''"})

@@ -13,6 +13,7 @@ from monitor import sources
 from monitor.config.load import validated
 from monitor.config.model import Study
 from monitor.errors import StoreError
+from monitor.pipeline.cycle import run_cycle
 from monitor.sources.request import Request
 from monitor.store import Store, codec, tables
 from monitor.windows import ALL_TIME
@@ -100,13 +101,11 @@ def test_both_stores_give_the_same_history(tmp_path, postgres_url):
     ]
     assert [row.window_start for row in published] == [row.start for row in exact]
     assert [row.rate_threshold for row in published] == pytest.approx(
-        [row.rate_threshold for row in exact], rel=0.02
+        [row.rate_threshold for row in exact], rel=0.005
     )
 
 
 def test_results_and_mail_commit_together_or_not_at_all(tmp_path, url, monkeypatch):
-    from monitor.pipeline.cycle import run_cycle
-
     config = Site(tmp_path, email=EMAIL, owners="owner@example.org").load()
 
     def fail(connection, *_):

@@ -32,12 +32,16 @@ class Assembly:
             self._add_panels(ledger)
         if self.plan.survival:
             self._add_survival()
-        parts = zip(ledger.rejected, ledger.excluded, ledger.noted, self._found, strict=True)
         return [
-            WindowCounts(window, rejected=rejected, excluded=excluded, noted=noted, **found)
-            for window, (rejected, excluded, noted, found) in zip(
-                self.request.windows, parts, strict=True
+            WindowCounts(
+                window,
+                smallest_positive=ledger.smallest_positive[number],
+                rejected=ledger.rejected[number],
+                excluded=ledger.excluded[number],
+                noted=ledger.noted[number],
+                **self._found[number],
             )
+            for number, window in enumerate(self.request.windows)
         ]
 
     def _put(self, window: int, field: str, key: object, value: object) -> None:
@@ -49,16 +53,16 @@ class Assembly:
             level, names = self._levels(table, group, parts)
             low, high, bin_rank = self.plan.decisions.bins.edges(table["bin"])
             zeros = np.zeros(len(level))
+            known = table.get("is_known", zeros)
+            table = table | {
+                "outcome_known": known * table["n"],
+                "treated_outcome_known": known * table["treated"],
+            }
             measures = np.column_stack([table.get(name, zeros) for name in MEASURES])
             first, sums = sum_by([_joined(table[WINDOW], level, bin_rank)], measures)
             low, high = low[bin_rank[first]], high[bin_rank[first]]
             for (window, code), rows in _runs(table[WINDOW][first], level[first]):
                 self._put(window, "tallies", names[code], Tally(low[rows], high[rows], sums[rows]))
-        table = self.cells[self.plan.tallies[0]]
-        smallest = np.full(len(self._found), np.nan)
-        np.fmin.at(smallest, table[WINDOW].astype(int), table["smallest"])
-        for found, score in zip(self._found, smallest, strict=True):
-            found["smallest_positive"] = None if np.isnan(score) else float(score)
 
     def _add_panels(self, ledger: Ledger) -> None:
         """Rows with no clinician are in no panel: together they would look like one huge one."""
@@ -70,15 +74,14 @@ class Assembly:
             raise levels.too_many_levels(self.plan.texts[key], self.plan.reader.places)
         is_named = np.array([name != MISSING for name in names], dtype=bool)
         for group, parts in self._groups.items():
-            keys = [*map(self.plan.key, parts)] or ["panel_bin"]
-            table = self.cells.holding(self.plan.panels, keys)
+            table = self.cells.holding(self.plan.panels, map(self.plan.key, parts))
             level, named_levels = self._levels(table, group, parts)
             keep = is_named[table[key].astype(int)]
             if not parts:
                 self._note_clinicians(table, key, ledger, names, ids)
             window, level = table[WINDOW][keep], level[keep]
             who, treated = rank[table[key][keep].astype(int)], table["was_treated"][keep]
-            bins = np.zeros(len(who)) if parts else table["panel_bin"][keep]
+            bins = table["panel_bin"][keep]
             measures = np.column_stack([table["n"], table["score_sum"]])[keep]
             first, sums = sum_by([_joined(window, level, who, bins, treated)], measures)
             columns = (

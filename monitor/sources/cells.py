@@ -18,14 +18,14 @@ _SPELLINGS_EACH = 5
 
 
 class Cells:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, only: Aggregate | None = None) -> None:
         self.plan = plan
         self._tables: dict[Aggregate, Table] = {}
         self._codes: dict[str, dict[str | None, int]] = {
             key: defaultdict(count().__next__) for key in plan.texts
         }
         self._size = 0
-        for batch, statement in plan.statements():
+        for batch, statement in plan.statements(only):
             names = [column.name for column in statement.selected_columns]
             chunks = plan.reader.relation.chunks(statement)
             self._gather(batch, (dict(zip(names, chunk, strict=True)) for chunk in chunks))

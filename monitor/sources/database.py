@@ -19,7 +19,6 @@ from monitor.config.source import Source
 from monitor.config.values import suggest
 from monitor.sources import sessions
 from monitor.sources.dialects import Kind, sql_for
-from monitor.sources.places import Places
 from monitor.sources.relation import SAMPLE_ROWS, Chunk, Field, Relation, Wanted, find
 from monitor.sources.watch import Watch
 
@@ -37,8 +36,8 @@ _KINDS = {
 
 
 class Database(Relation):
-    def __init__(self, connection: Connection, watch: Watch, places: Places) -> None:
-        self.connection, self.watch, self.places = connection, watch, places
+    def __init__(self, connection: Connection, watch: Watch) -> None:
+        self.connection, self.watch, self.places = connection, watch, watch.places
         self.dialect = connection.dialect
         self.sql = sql_for(self.dialect.name)
         self.cursor: Any = None  # the one at work, for cancelling
@@ -189,9 +188,9 @@ def _unquoted(part: str) -> str:
 
 
 @contextmanager
-def connected(source: Source, zone: ZoneInfo, watch: Watch, places: Places) -> Iterator[Database]:
+def connected(source: Source, zone: ZoneInfo, watch: Watch) -> Iterator[Database]:
     assert source.url is not None
-    with sessions.session(source.url.get_secret_value(), zone, watch, places) as connection:
-        database = Database(connection, watch, places)
+    with sessions.session(source.url.get_secret_value(), zone, watch) as connection:
+        database = Database(connection, watch)
         with watch.interrupting(database.interrupt):
             yield database

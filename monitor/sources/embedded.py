@@ -46,10 +46,9 @@ def identifier(name: str) -> str:
 class Embedded(Relation):
     sql = DuckDB()
 
-    def __init__(
-        self, connection: duckdb.DuckDBPyConnection, scratch: Path, watch: Watch, places: Places
-    ) -> None:
-        self.connection, self.scratch, self.watch, self.places = connection, scratch, watch, places
+    def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path, watch: Watch) -> None:
+        self.connection, self.scratch = connection, scratch
+        self.watch, self.places = watch, watch.places
         self.table = table("tm_source")
         self.serial_view: str | None = None  # for text that cannot be read on several threads
 
@@ -87,7 +86,7 @@ class Embedded(Relation):
 
 
 @contextmanager
-def embedded(zone: ZoneInfo, watch: Watch, places: Places) -> Iterator[Embedded]:
+def embedded(zone: ZoneInfo, watch: Watch) -> Iterator[Embedded]:
     # The folder is the owner's alone, and goes with all that was spilt or converted into it.
     with tempfile.TemporaryDirectory(prefix="threshold-monitor-") as scratch:
         settings: dict[str, Any] = {
@@ -104,10 +103,10 @@ def embedded(zone: ZoneInfo, watch: Watch, places: Places) -> Iterator[Embedded]
                     f"SET enable_progress_bar = false; SET TimeZone = {quoted(zone.key)}"
                 )
                 with watch.interrupting(connection.interrupt):
-                    yield Embedded(connection, Path(scratch), watch, places)
+                    yield Embedded(connection, Path(scratch), watch)
             except duckdb.Error as error:
                 watch.check()
-                raise _explained(error, places) from None
+                raise _explained(error, watch.places) from None
 
 
 def _explained(error: duckdb.Error, places: Places) -> BaseException:

@@ -24,19 +24,16 @@ class Places:
         return SourceError(f"{self._option(key)}: {message}")
 
     def setting(self, key: str, value: str) -> str:
+        section, _, name = key.rpartition(".")
         if self.model:
-            *sections, name = key.split(".")
-            typed = f"{name}: [{value}]" if key.endswith("_values") else f"{name}: {value}"
-            return f"`{sections[0]}: {{{typed}}}`" if sections else f"`{typed}`"
-        if value == "true":
-            return f"`{self._option(key)}{'=True' * self.is_call}`"
-        return (
-            f'`{self._option(key)}="{value}"`' if self.is_call else f"`{self._option(key)} {value}`"
-        )
+            return f"`{section}: {{{name}: {value}}}`" if section else f"`{name}: {value}`"
+        if self.is_call:
+            return f'`{section}={{"{name}": "{value}"}}`' if section else f'`{name}="{value}"`'
+        return f"`--set {key}={value}`" if section else f"`--{name} {value}`"
 
     def _option(self, key: str) -> str:
-        name = key.removeprefix("columns.").removeprefix("reading.").removeprefix("source.")
-        if self.is_call:
+        name = key.removeprefix("columns.")
+        if self.is_call or "." in name:
             return name
         singular = {"groups": "group", "characteristics": "characteristic"}
         return "--" + singular.get(name, name).replace("_", "-")

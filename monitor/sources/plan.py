@@ -14,6 +14,7 @@ from sqlalchemy import (
     column,
     func,
     null,
+    or_,
     select,
     tuple_,
     union_all,
@@ -34,6 +35,7 @@ from monitor.sources.wishes import Part
 # rows costs less than several. Past it, cells grow with the sum of the levels.
 _MOST_CROSSED = 24
 WINDOW = "window_number"
+DOUBT = "doubt"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +50,11 @@ class Plan:
     columns: dict[str, Value] = field(default_factory=dict)
     keys: dict[Part, str] = field(default_factory=dict)  # the column that holds each part
     texts: dict[str, Wanted] = field(default_factory=dict)  # the keys that are not numbers
-    notes: dict[str, str] = field(default_factory=dict)  # each caveat's measure
     numeric: dict[Wanted, str] = field(default_factory=dict)  # each characteristic's prefix
 
     def __post_init__(self) -> None:
         self.reader = self.decisions.reader
         wishes = self.decisions.wishes
-        self.columns[WINDOW] = self.decisions.window
         self._bin = self.reader.let(
             self.decisions.bins.number(self.reader.sql, self.decisions.score)
         )
@@ -75,51 +75,46 @@ class Plan:
         return self.keys[part]
 
     def _plan_ledger(self) -> Aggregate:
-        """Every row, by day and reason."""
+        """Every row, by day, by reason, and by which notes it has: one bit for each."""
         decisions, time = self.decisions, self.decisions.time
-        self.columns["reason"] = decisions.reason
+        remarks = dict(decisions.notes)
+        if self.reader.doubts:
+            remarks[DOUBT] = or_(*self.reader.doubts)
+        self.remarks = {phrase: 2**number for number, phrase in enumerate(remarks)}
+        bits = [case((remarks[r], whole(bit)), else_=whole(0)) for r, bit in self.remarks.items()]
+        keys = {"reason": decisions.reason}
+        if bits:
+            keys["remarks"] = sum(bits[1:], bits[0])
         if time is not None:
-            self.columns["day_number"] = case((~time.is_placeholder, time.day))
-        for number, (phrase, condition) in enumerate(decisions.notes.items()):
-            self.notes[phrase] = f"note{number}"
-            self.columns[f"note{number}"] = one_if(condition)
-        measures = ["n", *self.notes.values()]
-        if doubts := self.reader.doubts:
-            self.columns["doubts"] = case(*((doubt, whole(1)) for doubt in doubts), else_=whole(0))
-            measures.append("doubts")
-        return Aggregate(("reason",) if time is None else ("day_number", "reason"), tuple(measures))
+            keys["day_number"] = case((~time.is_placeholder, time.day))
+        self.columns |= keys | {"smallest": case((decisions.score > real(0), decisions.score))}
+        return Aggregate(tuple(keys), ("n", "smallest"))
 
     def _plan_tallies(self) -> list[Aggregate]:
         decisions = self.decisions
         score, treated, outcome = decisions.score, decisions.treated, decisions.outcome
-        measures = {
-            "score_sum": score,
-            "treated": treated,
-            "treated_score_sum": score * treated,
-            "smallest": case((score > real(0), score)),
-        }
+        keys = {WINDOW: decisions.window, "bin": decisions.bins.split_at_cutoffs(self._bin, score)}
+        measures = {"score_sum": score, "treated": treated, "treated_score_sum": score * treated}
         if decisions.early is not None:
             measures["early"] = decisions.early
         # A cohort's outcome is censored, so it cannot be counted as a yes or a no.
         if outcome is not None and not decisions.wishes.cohort:
-            known, occurred = one_if(outcome >= whole(0)), one_if(outcome == whole(1))
-            measures |= {"outcome_known": known, "treated_outcome_known": known * treated}
+            keys["is_known"] = one_if(outcome >= whole(0))  # seldom 0, so cheaper than two sums
+            occurred = self.reader.let(one_if(outcome == whole(1)))
             measures |= {"outcomes": occurred, "treated_outcomes": occurred * treated}
-        self.columns |= measures | {"bin": decisions.bins.split_at_cutoffs(self._bin, score)}
+        self.columns |= keys | measures
         crossed = self._crossed(list(decisions.wishes.groups.values())) or [()]
-        return [Aggregate((WINDOW, "bin", *keys), ("n", *measures)) for keys in crossed]
+        return [Aggregate((*keys, *levels), ("n", *measures)) for levels in crossed]
 
     def _plan_panels(self) -> list[Aggregate]:
         wishes = self.decisions.wishes
-        keys = (WINDOW, self.key(Part(wishes.roles["clinician"])), "was_treated")
+        keys = (WINDOW, self.key(Part(wishes.roles["clinician"])), "panel_bin", "was_treated")
         self.columns["was_treated"] = self.decisions.treated
         self.columns["panel_bin"] = self.decisions.bins.for_panels(self._bin)
-        splits = [
-            ("panel_bin",),
-            *(tuple(map(self.key, parts)) for parts in wishes.groups.values()),
+        return [
+            Aggregate(tuple(dict.fromkeys(keys + levels)), ("n", "score_sum"))
+            for levels in self._crossed(list(wishes.groups.values())) or [()]
         ]
-        distinct = {frozenset(split): split for split in splits}.values()
-        return [Aggregate((*keys, *dict.fromkeys(split)), ("n", "score_sum")) for split in distinct]
 
     def _plan_survival(self) -> list[Aggregate]:
         decisions, outcome = self.decisions, self.decisions.outcome
@@ -184,7 +179,9 @@ class Plan:
             raise too_many_levels(part.wanted, self.reader.places)
         return max(len(spellings), 2)
 
-    def statements(self) -> Iterator[tuple[list[Aggregate], SelectBase]]:
+    def statements(
+        self, only: Aggregate | None = None
+    ) -> Iterator[tuple[list[Aggregate], SelectBase]]:
         """Each result has a first column that numbers the aggregate to which a row belongs."""
         main = [self.ledger, *self.tallies]
         everything = [*main, *self.survival, *self.table_one, *self.panels]
@@ -199,7 +196,7 @@ class Plan:
                 if "patient" in self.decisions.wishes.roles
                 else [[one] for one in everything]
             )
-        for batch in filter(None, batches):
+        for batch in [[only]] if only else filter(None, batches):
             yield batch, self._statement(batch)
 
     def _statement(self, batch: list[Aggregate]) -> SelectBase:
@@ -242,4 +239,4 @@ class Plan:
             return func.count()
         if name == "smallest":
             return func.min(column(name))
-        return self.reader.sql.double(func.sum(column(name)))
+        return func.sum(self.reader.sql.double(column(name)))

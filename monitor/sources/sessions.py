@@ -30,7 +30,8 @@ _SAFE_STATES = ("08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "54", "55"
 
 
 @contextmanager
-def session(typed_url: str, zone: ZoneInfo, watch: Watch, places: Places) -> Iterator[Connection]:
+def session(typed_url: str, zone: ZoneInfo, watch: Watch) -> Iterator[Connection]:
+    places = watch.places
     url = _parsed(typed_url, places)
     engine = _engine(url, watch, places)
     driver_error = getattr(engine.dialect.loaded_dbapi, "Error", exc.DBAPIError)

@@ -33,7 +33,7 @@ _CLOCK = (
     f" *(?:([ap])[.]?m[.]?)? *{_OFFSET}?)?"
 )
 _COMPACT_CLOCK = f"t?([0-9]{{2}})([0-9]{{2}})([0-9]{{2}}(?:[.][0-9]+)?)?(){_OFFSET}?"
-_COMPACT_DATE = "((?:0000|0001|1[789][0-9]{2}|2[0-9]{3}|9999))([0-9]{2})([0-9]{2})"
+_COMPACT_DATE = "(000[01]|1[789][0-9]{2}|2[0-9]{3}|9999)([01][0-9])([0-3][0-9])"
 _FIELDS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 _LAYOUTS = (
     (f"([0-9]{{4}})[-/.]{_SHORT}[-/.]{_SHORT}{_CLOCK}", "ymd"),
@@ -119,6 +119,11 @@ def _offset_seconds(reader: Reader, offset: Value) -> Value:
         (offset.like("-%"), seconds * whole(-1)),
         (offset.is_not(None), real(0)),
     )
+
+
+def looks_like_a_time(text: str) -> bool:
+    patterns = [_NUMERIC + _CLOCK, *(pattern for pattern, _ in _LAYOUTS)]
+    return any(re.fullmatch(pattern, text.lower()) for pattern in patterns)
 
 
 def needs_order(sample: Iterable[str]) -> bool:

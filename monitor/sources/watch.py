@@ -14,7 +14,7 @@ class Watch:
         self.limit = limit
         self._deadline = time.monotonic() + limit.total_seconds()
         self._cancelled = cancelled
-        self._places = places
+        self.places = places
 
     @property
     def is_over(self) -> bool:
@@ -22,9 +22,9 @@ class Watch:
 
     def check(self) -> None:
         if self._cancelled.is_set():
-            raise self._places.error("source", "Counting was cancelled.") from None
+            raise self.places.error("source", "Counting was cancelled.") from None
         if self.is_over:
-            raise self._places.error(
+            raise self.places.error(
                 "source.timeout",
                 f"Counting was stopped at the time limit of {self.limit.total_seconds():g} s. "
                 "Index the time column, or raise the source's `timeout`.",

@@ -40,10 +40,18 @@ class Wishes:
         )
 
     @property
+    def person(self) -> Wanted | None:
+        """Who a row is about. A cohort says so too, though it has its own rule for repeats."""
+        if self.cohort and "person_id" in self.cohort.rows.c:
+            return Wanted("columns.patient", "person_id")
+        return self.roles.get("patient")
+
+    @property
     def columns(self) -> list[Wanted]:
         grouped = [part.wanted for parts in self.groups.values() for part in parts]
         named = [*self.roles.values(), *grouped, *self.characteristics, *self.inputs.values()]
         if self.cohort:
+            named += filter(None, [self.person])
             names = [self.cohort.exclusion, *self.cohort.noted.values()]
             named += [Wanted("source.cohort", name) for name in names]
         return list(dict.fromkeys(named))

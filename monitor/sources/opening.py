@@ -1,0 +1,63 @@
+"""Opens a source of any kind. Each is imported only when used: some load slower than they count."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from zoneinfo import ZoneInfo
+
+from monitor.config.source import Source
+from monitor.sources.places import Places
+from monitor.sources.relation import Relation, Wanted
+from monitor.sources.request import Request
+from monitor.sources.watch import Watch
+from monitor.sources.wishes import Wishes
+from monitor.windows import Window
+
+
+@contextmanager
+def opened(request: Request) -> Iterator[tuple[Relation, Wishes]]:
+    study, source, wishes = request.study, request.study.source, Wishes.of(request.study)
+    limit = source.timeout if source else Source.model_fields["timeout"].default
+    watch = Watch(limit, request.cancelled, Places.of(study))
+    watch.check()
+    if request.frame is not None:
+        from monitor.sources.embedded import embedded
+        from monitor.sources.frames import attach_frame
+
+        with embedded(study.timezone, watch) as engine:
+            attach_frame(engine, request.frame, wishes.columns)
+            yield engine, wishes
+        return
+    assert source is not None
+    if not study.is_cohort:
+        with opened_source(source, wishes.columns, study.timezone, watch) as relation:
+            yield relation, wishes
+        return
+    from monitor.sources.database import connected
+    from monitor.sources.omop import build_cohort
+
+    with connected(source, study.timezone, watch) as database:
+        days = Window(request.windows[0].start, request.windows[-1].end)
+        cohort = build_cohort(study, database.connection, days)
+        wishes = Wishes.of(study, cohort)
+        database.attach_typed(cohort.rows, wishes.columns)
+        yield database, wishes
+
+
+@contextmanager
+def opened_source(
+    source: Source, wanted: Sequence[Wanted] | None, zone: ZoneInfo, watch: Watch
+) -> Iterator[Relation]:
+    """A file, table or query, with the wanted columns or else with all."""
+    if source.url is None:
+        from monitor.sources.embedded import embedded
+        from monitor.sources.files import attach_files
+
+        with embedded(zone, watch) as engine:
+            attach_files(engine, source, wanted)
+            yield engine
+    else:
+        from monitor.sources.database import connected
+
+        with connected(source, zone, watch) as database:
+            database.attach(source, wanted)
+            yield database

@@ -90,6 +90,10 @@ def from_tallies(case, seed, database):
         if case.kind is Kind.SUBGROUP_DRIFT and not case.changes:
             watched = signals.drift.keys() - {EVERYONE}
         first = min((w.end for level in watched for w in signals.drift[level]), default=None)
+        if any(
+            stood for level, stood in signals.drift.items() if level not in (*watched, EVERYONE)
+        ):
+            first = None  # not pinned on this level alone
     else:
         first = _first_standing(record, case.kind)
     return {"delay": _delay(model, first), "faults": len(signals.faults)}

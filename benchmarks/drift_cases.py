@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from monitor.counts import EVERYONE, Level
 from monitor.evaluate.signal import Kind
-from tests.support.hospital import BASELINE_END, Practice, bent, changing, turning_over
+from tests.support.hospital import BASELINE_END, CHANGE, Practice, bent, changing, turning_over
 
 DATED = {"columns": {"time": "time", "score": "score", "treated_at": "treated_at"}}
 FOLLOWED_UP = DATED | {"follow_up": "180d"}
@@ -69,6 +69,18 @@ def staffed(name, monthly, clinicians, changes=None):
     return Case(name, practice, monthly, bool(changes), is_drawn=True)
 
 
+def by_date(name, monthly, shift, changes=False):
+    return Case(name, lambda day: Practice(monthly, shift=shift(day)), monthly, changes)
+
+
+def season(day):
+    return 0.2 * np.cos(2 * np.pi * day.month / 12)
+
+
+def ramp(day):
+    return np.clip(((day - CHANGE).days + 15) / 730, 0, 1) * 0.29
+
+
 def since(start):
     return {"baseline": {"start": start, "end": BASELINE_END}}
 
@@ -101,6 +113,7 @@ THROUGH_THE_PIPELINE = [
 FROM_TALLIES = [
     quiet("Monthly noise of 0.2", 400, noise=0.2),
     quiet("Monthly noise of 0.2", 2_000, noise=0.2),
+    by_date("A seasonal swing of 0.2 either way", 20_000, season),
     quiet("Weekly windows, monthly noise of 0.08", 2_000, WEEKLY, noise=0.08),
     quiet("Daily windows, monthly noise of 0.08", 2_000, DAILY, noise=0.08),
     quiet("Quarterly windows, monthly noise of 0.08", 2_000, QUARTERLY, noise=0.08),
@@ -120,6 +133,7 @@ FROM_TALLIES = [
     quiet("Score shift, nothing changes", 400, kind=Kind.SCORE_SHIFT),
     moved("23% to 15%, weekly windows", 2_000, LOWER, WEEKLY),
     moved("23% to 15%, monthly noise of 0.08", 2_000, LOWER, noise=0.08),
+    by_date("23% to 15% gradually, over two years", 2_000, ramp, changes=True),
     moved("23% to 15%, 12 baseline months", 2_000, LOWER, since(date(2021, 1, 1))),
     moved("23% to 15%, 6 baseline months", 2_000, LOWER, since(date(2021, 7, 1))),
     moved("23% to 15%, whole points", 2_000, LOWER, POINTS, points=True),

@@ -1,5 +1,6 @@
 """One baseline and the windows that it judges, made ready for the sequential test."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from monitor.windows import Window
 FEWEST_BASELINE_WINDOWS = 2
 FEWEST_BASELINE_DAYS = 56
 FEWEST_IN_EACH_ARM = 30
+SPARSE_PER_YEAR = 4
 FINEST_STRATUM = 0.12  # standard deviations
 # A subgroup's change is its own when at least this much of it is not shared with the rest.
 OWN_PART = 1 / 3
@@ -103,7 +105,12 @@ class Watch:
         ]
 
     def rule(self, budget: float) -> Rule:
-        return Rule(budget, self.model.window.per_year, self.model.alarms.smallest_change)
+        # A survey that fills one month in twelve takes one look a year, whatever the window.
+        filled = math.ceil(365 * len(self.baseline.windows) / self.baseline.span.days)
+        per_year = self.model.window.per_year
+        if filled <= SPARSE_PER_YEAR:
+            per_year = min(per_year, filled)
+        return Rule(budget, per_year, self.model.alarms.smallest_change)
 
     def follow(
         self, series: Series, directions: Sequence[Direction], rule: Rule, rest: Table | None = None

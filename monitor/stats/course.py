@@ -93,7 +93,7 @@ class Course:
         back = small & (fall > RETURN_ERRORS)
         # Thin data may never prove a return; a whole year that shows nothing will do.
         back[-1] |= small[-1] and recent[-1] ** 2 * known[-1] < 1
-        back &= looks.spans >= min(self._shortest_return, looks.spans[-1])
+        back &= looks.spans >= self._shortest_return
         back &= looks.spans <= since_raised
         return int(starts[back.argmax()]) if back.any() else None
 

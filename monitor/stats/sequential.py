@@ -80,8 +80,8 @@ class Looks:
 
 
 def spans_for(per_year: int) -> Ints:
-    """From one window to a year, in a dozen equal ratios."""
-    return np.unique(np.geomspace(1, per_year, 12).round().astype(np.int64))
+    """From one window to a year, or to three yearly windows, in a dozen equal ratios."""
+    return np.unique(np.geomspace(1, max(per_year, 3), 12).round().astype(np.int64))
 
 
 @cache
@@ -91,7 +91,7 @@ def level_per_look(budget: float, per_year: int) -> float:
     Overlapping looks tend to fire together, so they count as fewer (Siegmund's approximation).
     """
     spans = spans_for(per_year)
-    steps = np.gradient(spans) if len(spans) > 1 else np.ones(1)
+    steps = np.gradient(spans)
 
     def is_news(x: Floats) -> Floats:
         density = np.exp(-(x**2) / 8) / np.sqrt(2 * np.pi)
@@ -100,8 +100,8 @@ def level_per_look(budget: float, per_year: int) -> float:
     level = budget
     for _ in range(5):
         x = -ndtri(level / 2) / np.sqrt(spans)
-        # A year's window is one look; shorter ones overlap at both ends.
-        looks = np.sum(is_news(x) * is_news(x * np.sqrt(steps))) if per_year > 1 else 1
+        # A look is news only if it differs from its neighbours at both its ends.
+        looks = np.sum(is_news(x) * is_news(x * np.sqrt(steps)))
         level = CLUMPING * budget / (BUDGET_YEARS * per_year * looks)
     return float(level)
 

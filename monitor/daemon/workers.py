@@ -53,8 +53,14 @@ def call(job: Callable[[Event], T], limit: timedelta, stopping: Event) -> T:
     ours, theirs = _context.Pipe()
     process = _context.Process(target=_work, args=(job, theirs))
     with ours:
-        with theirs, _reaping:
-            process.start()
+        try:
+            with theirs, _reaping:
+                process.start()
+        except (OSError, EOFError):
+            raise MonitorError(
+                "Cannot start a worker process. Check the limits on memory and processes, and "
+                "that the temporary folder can be written; then restart the daemon."
+            ) from None
         try:
             outcome: T | MonitorError = _answer(ours, limit, stopping)
         finally:

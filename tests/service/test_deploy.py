@@ -67,7 +67,8 @@ def stack(tmp_path_factory, postgres):
     scraping = read_yaml("prometheus/prometheus.yml")
 
     def moved(settings):
-        return re.sub("/run/secrets|/var/lib/threshold-monitor", str(folder), json.dumps(settings))
+        text = json.dumps(settings, default=str)
+        return re.sub("/run/secrets|/var/lib/threshold-monitor", str(folder), text)
 
     (folder / "config.yaml").write_text(moved(config))
     with Daemon(folder / "config.yaml") as daemon:

@@ -27,7 +27,10 @@ def score_shift(watch: Watch) -> Signal | str | None:
     series = watch.series(Table(np.tile(total, len(cuts)), total - up_to[:, cuts]))
     directions = [Direction("above", weights, 1 / len(cuts)) for weights in np.eye(len(cuts))]
     alarms = watch.model.alarms
-    rule = replace(watch.rule(alarms.score_shift_budget), smallest=alarms.smallest_score_shift)
+    # Populations always move a little, and nothing is lost by hearing of it a month later.
+    rule = replace(
+        watch.rule(alarms.score_shift_budget), smallest=alarms.smallest_score_shift, clear_by=3
+    )
     if not (alarm := watch.follow(series, directions, rule).standing):
         return None
 

@@ -39,6 +39,7 @@ class Rule:
     budget: float  # the chance of any false alarm in three years
     per_year: int  # windows
     smallest: float  # log-odds
+    clear_by: float = 0.0  # standard errors by which a change must pass the smallest
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +173,8 @@ def _look(
     n = series.table.n.sum(axis=1)
     lumpiness = ratio(gather(n**2), gather(n) ** 2)
     allowed = np.array([level_per_look(rule.budget * d.share, rule.per_year) for d in directions])
-    fires = (np.abs(size) >= rule.smallest) & (size**2 > variance * ndtri(allowed / 2) ** 2)
+    fires = size**2 > variance * ndtri(allowed / 2) ** 2
+    fires &= np.abs(size) >= rule.smallest + rule.clear_by * np.sqrt(variance)
     for index, direction in enumerate(directions):
         fires[:, :, index] &= np.reshape(direction.in_force, (-1, 1))
     wobble = np.zeros_like(size)

@@ -4,6 +4,7 @@ from datetime import date
 import pytest
 
 from benchmarks.drift_cases import LOWER, OUTCOMES, SICKER
+from monitor.demo.cohort import AFTER_2013
 from monitor.evaluate.signal import Kind
 from tests.support.hospital import Practice, after, changing, judge, model_of, simulate, standing
 
@@ -28,6 +29,12 @@ def test_a_shift_in_scores_has_its_own_signal_and_is_no_drift(changes, direction
     assert signal.kind is Kind.SCORE_SHIFT
     assert (signal.facts["direction"], signal.facts["since"]) == (direction, "2023-01-01")
     assert signal.facts["baseline_median"] == pytest.approx(0.03, abs=0.002)
+
+
+@pytest.mark.parametrize("monthly", [400, 2_000])
+def test_a_slightly_wider_spread_is_no_news(monthly):
+    practice = changing(Practice(monthly), mu=AFTER_2013.mu, sigma=AFTER_2013.sigma)
+    assert not any(standing(simulate(seed, practice), Kind.SCORE_SHIFT) for seed in range(10))
 
 
 def test_scores_that_leave_the_baselines_range_are_a_shift_and_no_drift():

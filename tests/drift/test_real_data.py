@@ -44,8 +44,7 @@ def test_the_pause_in_support_is_a_data_fault_and_no_drift(tmp_path, score, scal
 def test_the_rise_of_statins_in_nhanes_is_drift_and_its_gaps_are_no_fault(tmp_path, window):
     baseline = "1999-01-01", "2005-01-01"
     signals = verdicts(tmp_path, "nhanes_statins.csv", "pce", baseline, "2021-01-01", window=window)
-    signal, *others = signals.standing
+    (signal,) = signals.standing
     assert (signal.kind, signal.level) == (Kind.DRIFT, EVERYONE)
-    assert [other.kind for other in others] == [Kind.SCORE_SHIFT]
     assert signal.change.practice_per_1000.low > 0
     assert not signals.faults

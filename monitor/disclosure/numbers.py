@@ -101,8 +101,8 @@ class Numbers:
             return None
         return self.digits(mean), self.digits((scatter / (n - 1)) ** 0.5)
 
-    def digits(self, value: float) -> float:
-        return float(f"{value:.{DIGITS}g}") if self.published else value
+    def digits(self, value: float, digits: int = DIGITS) -> float:
+        return float(f"{value:.{digits}g}") if self.published else value
 
     @overload
     def estimate(self, estimate: Estimate) -> Estimate: ...

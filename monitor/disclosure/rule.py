@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import compress, groupby
 from typing import TYPE_CHECKING, Self
+
+import numpy as np
 
 from monitor.counts import Level
 from monitor.disclosure import overlap
 from monitor.disclosure.bins import kept_edges, running
-from monitor.disclosure.numbers import ROUND_TO, Numbers
+from monitor.disclosure.numbers import DIGITS, ROUND_TO, Numbers
 from monitor.stats.cutoff import AtCutoff, gap
 from monitor.stats.threshold import Estimate, Status, Threshold, difference
 
@@ -20,8 +22,10 @@ if TYPE_CHECKING:
     from monitor.stats.equation import Fit
 
 SUPPRESSED = Threshold(Status.SUPPRESSED)
-# With this many in each arm, one patient moves no estimate by a published digit.
-HIDDEN_BY_DIGITS = 1000
+# The fitted chance at the rate threshold is the exact treated share. By the size of the smaller
+# arm: below the first the threshold is solved at the rounded share; below the second the line
+# loses a digit; from there on one patient moves no published digit.
+TRUE_RATE_FROM, FULL_DIGITS_FROM = 100, 1000
 
 
 @dataclass(frozen=True)
@@ -72,10 +76,10 @@ class Disclosure(Numbers):
     def fit(self, fit: "Fit") -> ShownFit:
         if not self.allows(fit.n, fit.treated):
             return ShownFit(fit.form, self.count(fit.n))
-        equation = fit.equation
-        slope, intercept, brier = self._each(
-            *((equation.slope, equation.intercept, equation.brier) if equation else [None] * 3)
-        )
+        slope = intercept = brier = None
+        if equation := fit.equation:
+            slope, intercept = self._on_line(fit, equation.slope, equation.intercept)
+            brier = self.digits(equation.brier)
         return ShownFit(
             fit.form,
             self.count(fit.n),
@@ -117,22 +121,17 @@ class Disclosure(Numbers):
 
     def cutoff(self, at: AtCutoff) -> ShownCutoff:
         """A cut-off loses its shares where few patients lie between it and a weightier one."""
-        fit, tally, cutoff = at.fit, at.tally, at.cutoff
+        fit, cutoff = at.fit, at.cutoff
         if not self.allows(fit.n, fit.treated):
             return ShownCutoff(cutoff)
-        places = [int((~tally.flagged(other)).sum()) for other in (*at.ranked, cutoff)]
-        by_size = kept_edges(running(tally.n), places, self.fewest)
-        by_arm = kept_edges(running(tally.treated, tally.n - tally.treated), places, self.fewest)
-        above, below = tally.where(tally.flagged(cutoff)), tally.where(~tally.flagged(cutoff))
-        has_cells = places[-1] in by_arm and places[-1] in by_size
+        if chance := fit.equation.chance_at(cutoff) if fit.equation else None:
+            chance = Estimate(*self._on_line(fit, *astuple(chance)))
         return ShownCutoff(
             cutoff,
             self.estimate(gap(fit.majority, cutoff)),
             self.estimate(gap(self._rate(fit), cutoff)),
-            self.estimate(fit.equation.chance_at(cutoff) if fit.equation else None),
-            self.share(above.total, fit.n) if places[-1] in by_size else None,
-            self.share(above.total - above.total_treated, above.total) if has_cells else None,
-            self.share(below.total_treated, below.total) if has_cells else None,
+            chance,
+            *self._flagged_shares(at),
         )
 
     def cutoffs(self, practice: "Practice") -> dict[float, ShownCutoff]:
@@ -156,10 +155,7 @@ class Disclosure(Numbers):
         if not all(self.allows(*side) for side in sides):
             return None
         n, treated, baseline_n, baseline_treated = (self.count(k) or 0 for s in sides for k in s)
-        majority, rate = (
-            pair and (self.threshold(pair[0]), self.threshold(pair[1]))
-            for pair in (change.majority, change.rate)
-        )
+        was, now = map(self.fit, change.fits) if change.fits else (None, None)
         return replace(
             change,
             log_odds=self.digits(change.log_odds),
@@ -169,21 +165,42 @@ class Disclosure(Numbers):
             baseline_treated=baseline_treated,
             practice_per_1000=self.estimate(change.practice_per_1000),
             mix_per_1000=self._mix(change.mix_per_1000, change.n),
-            majority=majority,
-            rate=rate if all(self._is_large(*side) for side in sides) else None,
+            majority=(was.majority, now.majority) if was and now else None,
+            rate=(was.rate, now.rate) if was and now else None,
+            fits=None,
         )
 
-    def _rate(self, fit: "Fit") -> Threshold:
-        """The fitted chance at the rate threshold is the treated share, so it is rounded too."""
-        share = self.share(fit.treated, fit.n)
-        if fit.equation is None or share is None or self._is_large(fit.n, fit.treated):
-            return fit.rate
-        return replace(fit.equation, share=share).rate_threshold()
+    def _flagged_shares(self, at: AtCutoff) -> list[float | None]:
+        tally = at.tally
+        places = [int((~tally.flagged(cutoff)).sum()) for cutoff in (*at.ranked, at.cutoff)]
+        place, arms = places[-1], (tally.treated, tally.n - tally.treated)
+        if place not in kept_edges(running(tally.n), places, self.fewest):
+            return []
+        if place not in kept_edges(running(*arms), places, self.fewest):
+            return [self.share(tally.n[place:].sum(), tally.total)]
+        # The same four counts as merged bins give.
+        (treated_below, treated_above), (untreated_below, untreated_above) = (
+            self._along(np.array([arm[:place].sum(), arm[place:].sum()])).tolist() for arm in arms
+        )
+        above, below = treated_above + untreated_above, treated_below + untreated_below
+        shares = (above, above + below), (untreated_above, above), (treated_below, below)
+        return [self.digits(part / whole) if whole else None for part, whole in shares]
 
-    def _is_large(self, n: int, treated: int) -> bool:
-        return not self.published or min(treated, n - treated) >= HIDDEN_BY_DIGITS
+    def _rate(self, fit: "Fit") -> Threshold:
+        share = self.share(fit.treated, fit.n)
+        if fit.equation and share and self.published and _smaller_arm(fit) < TRUE_RATE_FROM:
+            return replace(fit.equation, share=share).rate_threshold()
+        return fit.rate
+
+    def _on_line(self, fit: "Fit", *values: float) -> list[float]:
+        is_coarse = TRUE_RATE_FROM <= _smaller_arm(fit) < FULL_DIGITS_FROM
+        return [self.digits(value, DIGITS - is_coarse) for value in values]
 
     def _mix(self, mix: float, n: int) -> float:
         """Practice and mix add up to the gap between two treated shares, so one is coarse."""
         step = math.ceil(1000 * ROUND_TO / max(self.count(n) or 0, 1))
         return float(step * round(mix / step)) if self.published else mix
+
+
+def _smaller_arm(fit: "Fit") -> int:
+    return min(fit.treated, fit.n - fit.treated)

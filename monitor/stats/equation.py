@@ -126,7 +126,7 @@ def fit_equation(
         window_number = np.repeat(np.arange(len(parts)), [len(part.n) for part in parts])
         spreads.append(Spread.of(influence(joined), joined.n, window_number))
     if panels is not None and len(panels.n):
-        spreads.append(Spread.of_panels(influence, cells, panels))
+        spreads.append(Spread.of(influence(panels.cells()), panels.n, panels.clinician))
 
     each = influence(cells)
     equation = Equation(

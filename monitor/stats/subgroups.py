@@ -29,7 +29,7 @@ class Direction(StrEnum):
 
 
 class Verdict(StrEnum):
-    ALIKE = "alike"  # no clear difference in treatment, or in outcomes where they are known
+    ALIKE = "no_clear_difference"  # in treatment, or in outcomes where they are known
     DIFFERENT_STANDARD = "different_standard"  # treatment differs at equal observed risk too
     SCORE_EXPLAINS = "score_explains"  # the score is wrong for the group; clinicians make up for it
     SCORE_FOLLOWED = "score_followed"  # the score is wrong for the group; treatment follows it
@@ -57,7 +57,9 @@ class Difference:
             direction = Direction.MORE if more else Direction.FEWER
         elif shape <= ALPHA and _is_clear(comparison.slope):
             direction = Direction.CROSSING
-        return cls(comparison.practice_per_1000, comparison.shift, min(level, shape, 1), direction)
+        found = comparison.practice_per_1000
+        ends = (end and min(max(end, -1000.0), 1000.0) for end in (found.low, found.high))
+        return cls(Estimate(found.value, *ends), comparison.shift, min(level, shape, 1), direction)
 
 
 def confidence(comparisons: int) -> float:

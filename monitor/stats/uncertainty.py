@@ -1,15 +1,16 @@
 """Sampling error, widened by what windows or clinicians vary beyond chance."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
-from monitor.stats.aggregates import Panels
-from monitor.stats.tally import Cells, Floats
+from monitor.stats.tally import Floats
 
 NORMAL_DEGREES = 1e9
+# Two or three clusters often scatter by chance, and their own t would make any interval useless.
+FEWEST_DEGREES = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,29 +34,6 @@ class Spread:
         between = (sums.T / np.maximum(1 - shares, 1e-9)) @ sums
         return cls(between, weighted.T @ influence, degrees)
 
-    @classmethod
-    def of_panels(
-        cls, influence: Callable[[Cells], Floats], fine: Cells, panels: Panels
-    ) -> "Spread":
-        """Between clinicians. `fine` holds the same patients, by fine score bin."""
-        cells = panels.cells()
-        if np.ptp(panels.bin):
-            return cls.of(influence(cells), cells.n, panels.clinician)
-
-        # With a single bin, a panel tells only each arm's count and sum of scores. Influence
-        # is replaced by its straight line in each arm, which those two add up exactly.
-        def lines(part: Cells) -> Floats:
-            x = (part.score - fine.score.mean()) / fine.score.std()
-            arms = np.column_stack([part.treated, 1 - part.treated])
-            return np.column_stack([arms, arms * x[:, None]])
-
-        root = np.sqrt(fine.n)[:, None]
-        coefficients = np.linalg.lstsq(lines(fine) * root, influence(fine) * root)[0]
-        each = lines(fine) @ coefficients * root
-        spread = cls.of(lines(cells) @ coefficients, cells.n, panels.clinician)
-        # Patients without a clinician are in no panel.
-        return replace(spread, by_chance=each.T @ each * cells.n.sum() / fine.n.sum())
-
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
@@ -75,7 +53,7 @@ class Uncertainty:
             return 1.0, NORMAL_DEGREES
         # Satterthwaite: only the excess is estimated from the few clusters.
         degrees = total**2 / sum(excess**2 / degrees for excess, degrees in excesses)
-        return total / own, min(degrees, NORMAL_DEGREES)
+        return total / own, min(max(degrees, FEWEST_DEGREES), NORMAL_DEGREES)
 
     def critical(self, gradient: Floats, confidence: float = 0.95) -> float:
         """How many independent-patient standard errors make half an interval."""

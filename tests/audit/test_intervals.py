@@ -1,9 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
 
 from benchmarks import audit as benchmarks
-from monitor.counts import EVERYONE, Level
 from monitor.demo.cohort import BEFORE_2013
 from monitor.stats.equation import fit_equation
 from monitor.stats.scale import Scale
@@ -22,28 +23,24 @@ def test_both_thresholds_cover_the_truth_in_93_to_97_percent_of_1000_cohorts():
     assert ((covered >= 930) & (covered <= 970)).all(), covered
 
 
-@pytest.mark.parametrize("level", [EVERYONE, Level("group", "a")])
-def test_clustered_errors_agree_with_row_level_statsmodels(level):
+def test_clustered_errors_agree_with_row_level_statsmodels():
     rng = np.random.default_rng(1)
     patients = clinic(rng, rng.normal(0, 0.7, 300), 60_000, mix=0.3)
-    patients.level = np.full(len(patients.scores), "a")
     design = sm.add_constant(np.log(patients.scores))
     rows = sm.GLM(patients.treated.astype(float), design, sm.families.Binomial())
     clustered = rows.fit(cov_type="cluster", cov_kwds={"groups": patients.clinician})
     at_ten_percent = np.array([1, np.log(0.1)])
     expected = np.sqrt(at_ten_percent @ clustered.cov_params() @ at_ten_percent)
 
-    uncertainty = patients.practice().fit(level).equation.uncertainty
+    uncertainty = patients.practice().fit().equation.uncertainty
     gradient = np.append(at_ten_percent, 0)
     assert uncertainty.margin(gradient) / 1.96 == pytest.approx(expected, rel=0.06)
     assert expected > 2.5 * np.sqrt(gradient @ uncertainty.covariance @ gradient)
 
 
-@pytest.mark.parametrize("level", [EVERYONE, Level("group", "a")])
-def test_identical_clinicians_hardly_widen_an_interval(level):
+def test_identical_clinicians_hardly_widen_an_interval():
     patients = clinic(np.random.default_rng(2), np.zeros(400), 40_000, mix=0.3)
-    patients.level = np.full(len(patients.scores), "a")
-    uncertainty = patients.practice().fit(level).equation.uncertainty
+    uncertainty = patients.practice().fit().equation.uncertainty
     for gradient in ([0, 1, 0], [1, np.log(0.23), 0]):
         assert uncertainty.critical(np.array(gradient)) < 2.15
 
@@ -53,3 +50,11 @@ def test_intervals_cover_the_truth_when_clinicians_differ():
     assert found.pop("called different") <= 0.1
     assert min(found.values()) >= 0.88
     assert benchmarks.measure(benchmarks.clustered_periods, 40)["difference covered"] >= 0.88
+
+
+def test_two_windows_that_differ_leave_a_clear_slope_clear():
+    rng = np.random.default_rng(0)
+    cohorts = [replace(BEFORE_2013, slope=slope, majority=0.2) for slope in (0.55, 0.8)]
+    fit = fit_equation([tally_of(*cohort.draw(rng)) for cohort in cohorts], LOG, Scale.PROBABILITY)
+    assert fit.equation.uncertainty.widening(np.array([0, 1, 0]))[0] > 4
+    assert fit.majority.low < 0.2 < fit.majority.high

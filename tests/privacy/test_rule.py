@@ -123,7 +123,7 @@ def test_of_two_near_cutoffs_the_operating_point_keeps_its_shares(rule):
     assert near.chance and far.flagged_untreated_share
 
 
-def test_the_published_equation_gives_back_only_the_rounded_share():
+def test_a_small_published_equation_gives_back_only_the_rounded_share():
     for seed in range(10):
         practice = Patients(*BEFORE_2013.draw(np.random.default_rng(seed), 301)).practice()
         shown = PUBLISHED.fit(practice.fit())
@@ -131,6 +131,15 @@ def test_the_published_equation_gives_back_only_the_rounded_share():
         assert implied == pytest.approx(shown.treated / shown.n, abs=1.5e-3)
         gap = PUBLISHED.cutoff(practice.at(0.01)).rate_gap.value
         assert gap + 0.01 == pytest.approx(shown.rate.value, abs=1e-4)
+
+
+def test_a_larger_one_has_the_true_rate_threshold_and_a_coarser_line():
+    practice = Patients(*BEFORE_2013.draw(np.random.default_rng(0), 601)).practice()
+    fit, shown = practice.fit(), PUBLISHED.fit(practice.fit())
+    assert shown.rate.value == float(f"{fit.rate.value:.3g}")
+    assert shown.slope == float(f"{fit.equation.slope:.2g}")
+    chance = fit.equation.chance_at(0.075).value
+    assert PUBLISHED.cutoff(practice.at(0.075)).chance.value == float(f"{chance:.2g}")
 
 
 @either_rule

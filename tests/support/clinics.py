@@ -24,8 +24,8 @@ def study_of(**settings):
     return Study.model_validate(given | settings, context={})
 
 
-def panels_of(clinician, scores, treated, coarse=True):
-    bins = np.floor(logit(scores) / 0.5).astype(int) * coarse
+def panels_of(clinician, scores, treated):
+    bins = np.floor(logit(scores) / 0.5).astype(int)
     return pool_panels([Panels(clinician, bins, treated.astype(int), np.ones(len(bins)), scores)])
 
 
@@ -47,7 +47,7 @@ class Patients:
             outcomes = None if self.outcomes is None else self.outcomes[own]
             tallies[level] = tally_of(scores, treated, cutoffs, outcomes)
             if self.clinician is not None:
-                panels[level] = panels_of(self.clinician[own], scores, treated, level == EVERYONE)
+                panels[level] = panels_of(self.clinician[own], scores, treated)
         return WindowCounts(window, tallies, panels=panels)
 
     def practice(self, windows=1, **settings):

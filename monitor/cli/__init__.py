@@ -1,5 +1,6 @@
 """The `threshold-monitor` command. Each command imports what it needs when it runs."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -40,6 +41,8 @@ def _options(
 def main() -> None:
     # The matrices are tiny, so a thread pool costs more than it gives.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing the libraries makes no garbage, yet sets off collections worth a fifth of a run.
+    gc.set_threshold(200_000)
     try:
         app()
     except MonitorError as error:
@@ -51,3 +54,5 @@ def main() -> None:
         # A traceback's messages may quote a patient's row.
         log_failure("command failed", error)
         sys.exit(70)
+    finally:
+        gc.freeze()  # spares one more on the way out

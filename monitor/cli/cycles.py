@@ -109,6 +109,7 @@ def _cycle(config: "Config", store: "Store", model: "Model", now: datetime, **mo
 
 def _print_cycle(model: "Model", cycle: "Cycle") -> None:
     from monitor.cli import words
+    from monitor.cli.health import print_summary
 
     through = cycle.summary.closed_through
     say(
@@ -128,8 +129,11 @@ def _print_cycle(model: "Model", cycle: "Cycle") -> None:
             if horizon
             else f"The source has no decisions since {model.baseline.start}. `check` shows more."
         )
-    else:
+    elif cycle.alerts:
         print_findings(cycle.findings)
+    else:
+        say("No alert stands.")
+        print_summary(cycle.summary)
 
 
 def print_findings(findings: "Findings") -> None:

@@ -1,10 +1,8 @@
 """Commands that read the store: `status`, `history`, `report` and `log`."""
 
 import re
-from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,9 +18,6 @@ from monitor.cli.options import (
 )
 from monitor.cli.terminal import grid, note, say, working
 
-if TYPE_CHECKING:
-    from monitor.summary import Health, Summary
-
 app = typer.Typer()
 
 ResultNumber = Annotated[
@@ -33,6 +28,7 @@ ResultNumber = Annotated[
 @app.command()
 def status(path: ConfigPath = DEFAULT_CONFIG, name: ModelName = None) -> None:
     """Show each model's latest figures, alerts and health."""
+    from monitor.cli.health import print_health
     from monitor.config.load import load_config
     from monitor.store import Store
     from monitor.store.engine import NoStoreYet
@@ -47,50 +43,7 @@ def status(path: ConfigPath = DEFAULT_CONFIG, name: ModelName = None) -> None:
         healths = [Health(name) for name in names]
     for health in healths:
         say(health.model, "bold")
-        say("".join(f"  {label:<17}{text}\n" for label, text in _health_lines(health)))
-
-
-def _health_lines(health: "Health") -> Iterator[tuple[str, str]]:
-    from monitor.cli import words
-
-    yield "Last success", words.moment(health.last_success)
-    if health.error:
-        yield "Failing", f"{words.moment(health.last_failure)}: {health.error}"
-    if health.horizon:
-        yield "Data horizon", str(health.horizon)
-    if health.summary:
-        yield from _summary_lines(health.summary)
-        if not health.alerts:
-            yield "Alerts", "none"
-    for alert in health.alerts:
-        acknowledged = ", acknowledged" if alert.acknowledged_at else ""
-        yield "Alert", f"{words.alert(alert)} since {alert.since}{acknowledged}"
-    if health.silenced_until and health.silenced_until > datetime.now(UTC):
-        yield "Silenced until", words.moment(health.silenced_until)
-    if health.mail_waiting or health.mail_failed:
-        yield "Mail", f"{health.mail_waiting} waiting, {health.mail_failed} refused"
-
-
-def _summary_lines(summary: "Summary") -> Iterator[tuple[str, str]]:
-    from monitor.cli import words
-
-    scale, fit = summary.scale, summary.fit
-    yield "Closed windows", f"{summary.closed_windows:,}"
-    if fit and summary.span:
-        yield "Headline period", words.days(summary.span.start, summary.span.end)
-        yield (
-            "Decisions",
-            f"{words.count(fit.n)} (rounded); {words.share(fit.treated_share)} treated",
-        )
-        yield "Form", summary.form + (", provisional" if summary.form_is_provisional else "")
-        yield "Majority vote", words.threshold(fit.majority, scale)
-        yield "Treatment rate", words.threshold(fit.rate, scale)
-    if summary.operating_point is not None:
-        yield "Operating point", scale.show(summary.operating_point, 6)
-    for reason, n in summary.rejected.items():
-        yield "Rejected rows", f"{reason}: {words.count(n)} in the last window"
-    for kind, reason in summary.cannot_judge.items():
-        yield "Cannot judge", f"{kind}: {reason.replace('_', ' ')}"
+        print_health(health)
 
 
 @app.command()

@@ -26,16 +26,20 @@ def _inert(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
-def say(text: str = "", style: str | None = None) -> None:
-    _console().print(_inert(text), style=style)
+def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
+    stream = sys.stderr if stderr else sys.stdout
+    if stream.isatty():
+        _console(stderr=stderr).print(_inert(text), style=style)
+    else:
+        print(_inert(text), file=stream, flush=True)
 
 
 def note(text: str) -> None:
-    _console(stderr=True).print(_inert(text), style="dim")
+    say(text, "dim", stderr=True)
 
 
 def complain(text: str) -> None:
-    _console(stderr=True).print(_inert(text), style="red")
+    say(text, "red", stderr=True)
 
 
 def grid(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -94,7 +94,8 @@ def conclude(
     rows = None
     if store.engine.dialect.name == "postgresql" and (is_news or not published):
         is_same_fit = before.result is not None and before.result.config == result.config
-        rows = history_rows(findings, published if is_same_fit else {}, changed)
+        recounted = {kept.counts.window for kept in changed}
+        rows = history_rows(findings, published if is_same_fit else {}, recounted)
 
     with store.writing() as connection:
         if is_news:

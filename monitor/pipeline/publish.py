@@ -1,6 +1,6 @@
 """Findings, through the disclosure rule, into what metrics and dashboards show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from datetime import date
 
 from monitor.counts import EVERYONE
@@ -10,8 +10,8 @@ from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import Contrast, Practice
 from monitor.pipeline.tables import threshold_fields
 from monitor.report.view import headline_performance
-from monitor.store.history import Kept
 from monitor.summary import ShownContrast, ShownLevel, Summary
+from monitor.windows import Window
 
 
 def summarise(findings: Findings) -> Summary:
@@ -60,12 +60,11 @@ def shown_contrast(contrast: Contrast, rule: Disclosure) -> ShownContrast:
 
 
 def history_rows(
-    findings: Findings, earlier: Mapping[date, Mapping[str, object]], changed: Sequence[Kept]
+    findings: Findings, earlier: Mapping[date, Mapping[str, object]], stale: Collection[Window]
 ) -> list[dict[str, object]]:
     """A row for each closed window. One that is published and unchanged is not fitted again."""
     study, form, signals = findings.study, findings.forms.held.name, findings.signals
     rule = Disclosure.of(study, published=True)
-    stale = {kept.counts.window for kept in changed}
     rows = []
     for practice in findings.windows:
         window = practice.period.span

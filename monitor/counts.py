@@ -31,7 +31,6 @@ class WindowCounts:
     rejected: Mapping[str, int] = field(default_factory=dict)
     excluded: Mapping[str, int] = field(default_factory=dict)
     noted: Mapping[str, int] = field(default_factory=dict)
-    # Everyone's panels have coarse score bins; a level's have a single bin.
     panels: Mapping[Level, Panels] = field(default_factory=dict)
     survival: Survival | None = None
     # Table 1: numeric columns, and the levels of the others.

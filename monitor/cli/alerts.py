@@ -76,7 +76,5 @@ def accept(
         cycle = accept_baseline(store, model, start, action(model, "accept", "", comment, actor))
     baseline = cycle.findings.baselines[-1]
     say(f"The baseline of {model.name} is now {words.days(baseline.start, baseline.end)}.")
-    if "drift" in cycle.summary.cannot_judge:
-        say(
-            "It is too short or thin to judge drift by. Accept again once more windows have closed."
-        )
+    if baseline.days < 365:
+        say("Under a year of baseline slows the alarm. Accept again later, with the same --from.")

@@ -158,7 +158,9 @@ def _subgroups(results: Results) -> None:
                 _p(row.p_value),
                 f"{row.observed_over_expected:.2f}" if row.observed_over_expected else "",
                 ", ".join(
-                    str(part).replace("_", " ") for part in (row.direction, row.verdict) if part
+                    str(part).replace("_", " ")
+                    for part in (row.direction, row.verdict)
+                    if part not in (None, "none")
                 ),
             ]
             for row in results.subgroups

@@ -36,5 +36,11 @@ def accept_baseline(store: Store, model: Model, start: date | None, action: Acti
             last = record.closed[-1].window.last_day
             raise MonitorError(f"Closed windows end on {last}. Give an earlier --from.")
         baseline = Window(windows[0].start, windows[-1].end)
+        verdicts = evaluate(replace(record, accepted=[*record.accepted, baseline])).signals
+        if verdicts and Kind.DRIFT in verdicts.cannot_judge:
+            raise MonitorError(
+                f"{baseline.start} to {baseline.last_day} is too short or thin to judge drift by. "
+                "Acknowledge the alert and wait for more windows, or give an earlier --from."
+            )
         action = replace(action, subject=f"baseline {baseline.start} to {baseline.last_day}")
         return conclude(ledger, store, now, baseline=baseline, action=action)

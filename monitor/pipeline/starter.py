@@ -33,7 +33,7 @@ models:
     groups: [{groups}]
     # How long after the score treatment counts, or a flag takes to settle.
     {follow_up}
-    window: month
+    window: {window}
     # Practice in this period is what later windows are compared with; `end` is exclusive.
     baseline: {{start: {start}, end: {end}}}
     # For a fixed extract only: it is complete before this day.
@@ -46,6 +46,7 @@ EXAMPLE = {
     "source": "{file: decisions.csv}  # or {url: ..., table: ...}",
     "scale": "probability",
     "groups": "",
+    "window": "month",
     "start": "2020-01-01",
     "end": "2022-01-01",
     "horizon": "2025-01-01",
@@ -57,7 +58,10 @@ def starter_config(
 ) -> tuple[str, list[str]]:
     """The YAML for a config in that folder, and the questions that only its user can answer."""
     values: dict[str, object] = dict(EXAMPLE)
-    columns, questions = {"time": "scored_at", "score": "risk", "treated": "treated"}, []
+    columns, questions = (
+        {"time": "scored_at", "score": "risk", "treated": "treated"},
+        [FLAG_QUESTION],
+    )
     if file or url or table:
         source = validated(Source, {"file": file, "url": url, "table": table})
         proposal = sources.propose(source)
@@ -66,6 +70,7 @@ def starter_config(
             "name": _scalar(file.name.split(".")[0] if file else str(table)),
             "source": _source(source, folder, questions),
             "scale": proposal.scale,
+            "window": proposal.window,
             "groups": ", ".join(map(_scalar, proposal.groups)),
             "horizon": proposal.horizon or EXAMPLE["horizon"],
         }
@@ -80,8 +85,6 @@ def starter_config(
     )
     values["follow_up"] = "follow_up: 180d" if is_dated else "# follow_up: 30d"
     values["point"] = 5 if values["scale"] == "points" else "7.5%"
-    if not any("follow_up" in question for question in questions):
-        questions.append("Is 180 days the right `follow_up`?" if is_dated else FLAG_QUESTION)
     return TEMPLATE.format(**values), questions
 
 

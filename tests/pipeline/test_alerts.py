@@ -103,6 +103,15 @@ def test_a_silence_holds_an_alert_until_it_ends(tmp_path):
     assert "until 2022-02-01" in site.do("log")
 
 
+def test_a_baseline_too_short_to_judge_by_is_not_accepted(tmp_path):
+    site = drifting(tmp_path)
+    cycle(site, "2021-04-01")
+    assert (
+        "too short or thin" in site.attempt("accept", "--comment", "x", "--from", "2021-03-01").err
+    )
+    assert site.query("select * from accepted_baselines") == []
+
+
 def test_accepting_new_practice_ends_the_alarm_and_keeps_its_history(tmp_path):
     site = drifting(tmp_path)
     cycle(site, "2022-03-01")

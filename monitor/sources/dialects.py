@@ -195,6 +195,9 @@ class SQLite(_Modern):
         )
         return case((is_sound, over(milliseconds, 1000)))
 
+    def day(self, day: date) -> Value:
+        return literal_column(f"'{day.isoformat()}'")
+
     def fenced(self, step: Select[Any]) -> Select[Any]:
         return step.suffix_with("LIMIT -1 OFFSET 0")
 

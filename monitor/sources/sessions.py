@@ -27,6 +27,13 @@ _CONNECT_TIMEOUTS = {
 }
 # Classes of SQLSTATE whose messages speak of the statement or the server, never of a value.
 _SAFE_STATES = ("08", "0A", "25", "28", "3D", "3F", "40", "42", "53", "54", "55", "57")
+# Trino's errors of that kind, which it finds before it reads a row.
+_SAFE_TRINO_ERRORS = re.compile(
+    "(CATALOG|SCHEMA|TABLE|COLUMN|FUNCTION)_NOT_FOUND|MISSING_(CATALOG|SCHEMA)_NAME"
+    "|SYNTAX_ERROR|TYPE_MISMATCH|PERMISSION_DENIED"
+)
+# Its client connects with the first statement, and not before.
+_TRINO_UNREACHABLE = ("TrinoConnectionError", "TrinoAuthError", "HttpError")
 
 
 @contextmanager
@@ -45,7 +52,10 @@ def session(typed_url: str, zone: ZoneInfo, watch: Watch) -> Iterator[Connection
             yield connection
     except (exc.SQLAlchemyError, driver_error, OSError) as error:
         watch.check()
-        raise _failed(getattr(error, "orig", None) or error, places) from None
+        cause = getattr(error, "orig", None) or error
+        if type(cause).__name__ in _TRINO_UNREACHABLE:
+            raise _unreachable(url, cause, places) from None
+        raise _failed(cause, places) from None
     finally:
         engine.dispose()
 
@@ -187,6 +197,8 @@ def _failed(error: BaseException, places: Places) -> SourceError:
         "no such|near |ambiguous|file is not|database |unable to|incomplete|attempt to", str(error)
     ):
         cause = f"{error}."
+    elif _SAFE_TRINO_ERRORS.fullmatch(getattr(error, "error_name", None) or ""):
+        cause = f"{getattr(error, 'message', '')}."
     else:
         kind = " ".join(filter(None, [getattr(error, "error_name", type(error).__name__), state]))
         cause = (

@@ -68,7 +68,10 @@ def test_the_nhanes_people_come_back_as_the_same_cohort(windows, people):
     for window, rows in zip(windows, people.groupby(people.date >= str(SPLIT)), strict=True):
         rows = rows[1]
         assert not window.rejected and not any(window.excluded.values())
-        for level, part in [(Level("all", "all"), rows), (Level("sex", "Male"), rows[rows.sex == "male"])]:
+        for level, part in [
+            (Level("all", "all"), rows),
+            (Level("sex", "Male"), rows[rows.sex == "male"]),
+        ]:
             tally = window.tally(level)
             assert (tally.total, tally.total_treated) == (len(part), part.treated.sum())
             assert tally.score_sum.sum() == pytest.approx(part.pce.sum(), rel=1e-4)
@@ -85,10 +88,10 @@ def test_table_one_describes_the_same_people(windows, people):
 
 
 def test_the_censored_outcome_gives_harrells_c_and_no_yes_or_no_figure(windows, people):
-    days = 30 * people.followup_months
+    days = 30 * people.followup_months.fillna(0)
     events = (people.died_heart_or_stroke == 1) & (days <= 3652)
     expected = concordance_index(days.clip(upper=3652), -people.pce, events)
-    assert harrell_c(Period(windows).survival) == pytest.approx(expected, abs=0.003)
+    assert harrell_c(Period(windows).survival).value == pytest.approx(expected, abs=0.003)
     assert Period(windows).survival.events.sum() == events.sum()
     assert Period(windows).tally().outcome_known.sum() == 0
 
@@ -105,8 +108,8 @@ def test_the_example_gives_the_reference_thresholds_before_and_after_2013(nhanes
     for row in reference[reference.group.str.endswith(" 2013")].itertuples():
         fit = fits[row.group, row.form]
         assert (fit["n"], fit["treated"]) == (row.n, row.treated)
-        majority = row.majority_threshold if row.majority_threshold <= 1 else None
-        found = [fit["slope"], fit["rate_threshold"], fit["majority_threshold"]]
+        majority = row.majority_threshold if row.majority_threshold <= 1 else 0
+        found = [fit["slope"], fit["rate_threshold"], fit["majority_threshold"] or 0]
         assert found == pytest.approx([row.slope, row.rate_threshold, majority], rel=1e-3)
     assert len(fits) == 4
 
@@ -121,7 +124,7 @@ def test_check_says_why_nothing_can_be_fitted_from_synthea(postgres_url, tmp_pat
     for reason in (
         "concept_ancestor is empty",
         "100% of the statin records in drug_exposure are known only by name",
-        "no smoking status with a known answer",
+        "smoking records in observation have a blank or unknown answer",
         "fewer than 100 people",
     ):
         assert reason in said

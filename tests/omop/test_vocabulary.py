@@ -96,7 +96,7 @@ def test_drugs_newer_than_the_vocabulary_are_noticed(warehouse, notices):
 
 def test_blank_smoking_answers_are_noticed(warehouse, notices):
     warehouse.rows["observation"] = [(*row[:3], 0) for row in warehouse.rows["observation"]]
-    assert "no smoking status with a known answer" in notices()
+    assert "100% of the smoking records in observation have a blank" in notices()
 
 
 def test_ranges_past_the_equations_own_are_noticed(notices):
@@ -133,7 +133,8 @@ def test_a_warehouse_as_sites_really_load_it_counts_the_same(warehouse, postgres
     source = altered(
         warehouse,
         postgres_url,
-        """ALTER TABLE person RENAME person_id TO "PERSON_ID"; ALTER TABLE person RENAME TO "PERSON";
+        """ALTER TABLE person RENAME person_id TO "PERSON_ID";
+        ALTER TABLE person RENAME TO "PERSON";
         ALTER TABLE measurement ALTER measurement_date TYPE timestamp
             USING measurement_date + interval '23 hours',
             ALTER value_as_number TYPE real, DROP measurement_datetime;

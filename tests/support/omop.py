@@ -4,7 +4,6 @@ import itertools
 import sqlite3
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
-from threading import Event
 
 import duckdb
 import pandas as pd
@@ -14,11 +13,8 @@ from sqlalchemy import select
 from monitor.config.load import validated
 from monitor.config.model import Study
 from monitor.sources import count
-from monitor.sources.database import connected
-from monitor.sources.omop import build_cohort
-from monitor.sources.places import Places
+from monitor.sources.counting import opened
 from monitor.sources.request import Request
-from monitor.sources.watch import Watch
 from monitor.windows import ALL_TIME, Window
 from tests.support.postgres import load
 
@@ -67,7 +63,7 @@ VOCABULARY = {
     OLD_INFARCTION: ("Old myocardial infarction", [INFARCTION]),
     SCREENING: ("Suspected diabetes mellitus", [2_000_000_099]),
 }
-INDEX = date(2015, 6, 15)
+INDEX, NOW = date(2015, 6, 15), datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def on(day):
@@ -171,10 +167,8 @@ def study_of(source, rules=None, **settings):
 @contextmanager
 def built(study, days=ALL_TIME):
     """The cohort, and the database in which it was built."""
-    places = Places.of(study)
-    watch = Watch(study.source.timeout, Event(), places)
-    with connected(study.source, study.timezone, watch, places) as database:
-        yield build_cohort(study, database.connection, days), database
+    with opened(Request(study, [days], NOW)) as (database, wishes):
+        yield wishes.cohort, database
 
 
 def screens_of(study, days=ALL_TIME):
@@ -199,13 +193,13 @@ def as_screens(cohort, rows):
 
 def counted(study, *edges):
     windows = [Window(*pair) for pair in itertools.pairwise(edges)] or [ALL_TIME]
-    return count(Request(study, windows, datetime(2030, 1, 1, tzinfo=UTC), pseudonym_key=b"key"))
+    return count(Request(study, windows, NOW, pseudonym_key=b"key"))
 
 
 def nhanes_warehouse(people):
     """Each survey participant as one screen, with lipids in both units and several statins."""
     warehouse = Warehouse()
-    for n, row in enumerate(people.itertuples()):
+    for n, row in enumerate(people.fillna({"followup_months": 0}).itertuples()):
         day = date.fromisoformat(row.date)
         person = warehouse.person(
             born=(day - pd.DateOffset(years=row.age, days=n % 360)).timetuple()[:3],

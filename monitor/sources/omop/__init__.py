@@ -12,9 +12,9 @@ from monitor.config.source import Columns
 from monitor.errors import SourceError
 from monitor.sources.omop.rules import NOTED, cohort_rows
 from monitor.sources.omop.tables import find_tables
-from monitor.sources.omop.timeline import Timeline, days_before
+from monitor.sources.omop.timeline import Timeline
 from monitor.sources.omop.vocabulary import checked_sets
-from monitor.sources.spellings import ENGINES
+from monitor.sources.spellings import DAY_ZERO, ENGINES
 from monitor.windows import Window
 
 
@@ -61,8 +61,8 @@ def build_cohort(study: Study, connection: Connection, days: Window) -> Cohort:
     cdm = find_tables(connection, study.source.cdm_schema, rules.vocabulary_schema)
     sets, used, notices = checked_sets(connection, cdm, rules)
     # Screens before the first day decide which later ones are repeats.
-    first_screen = days_before(days.start, rules.repeat_gap)
-    timeline = Timeline(cdm, sets, used, rules, first_screen, days.end)
+    first_screen = (days.start - DAY_ZERO - rules.repeat_gap).days
+    timeline = Timeline(cdm, sets, used, rules, first_screen, (days.end - DAY_ZERO).days)
     rows, reasons = cohort_rows(timeline, study.follow_up)
     return Cohort(rows, reasons, (*notices, *_widened(rules)))
 

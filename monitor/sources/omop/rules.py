@@ -176,6 +176,7 @@ def _published(judged: Subquery, rules: CohortRules, repeat: int) -> Select[Any]
     had_event = row.event_day <= censored_on
     numbers = ("age", "systolic_pressure", "total_cholesterol", "hdl", "risk")
     return select(
+        row.person_id,  # for chart review alone; no tally reads it
         DateOf(row.day).label("screened_on"),
         DateOf(row.statin_day).label("statin_started_on"),
         *(type_coerce(row[name], Double).label(name) for name in numbers),

@@ -7,7 +7,6 @@ and a patient with thousands of readings costs no more than a sort.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, timedelta
 from typing import Any
 
 from sqlalchemy import (
@@ -31,10 +30,10 @@ from sqlalchemy import (
 
 from monitor.config.cohort import CohortRules
 from monitor.sources import pce
-from monitor.sources.expressions import DAY, Condition, Value, one_if, over
+from monitor.sources.expressions import DAY, Condition, Value, one_if, over, whole
 from monitor.sources.omop.concepts import Ids
 from monitor.sources.omop.tables import Cdm
-from monitor.sources.spellings import DAY_ZERO, DayNumber, SecondOfDay, among
+from monitor.sources.spellings import DateOf, DayNumber, SecondOfDay, among
 
 # The order within a day: a diagnosis on the day is history, and a statin on the day is treatment.
 BEFORE, SCREEN, AFTER = range(3)
@@ -68,8 +67,8 @@ class Timeline:
     sets: Mapping[str, Ids]
     used: Mapping[str, Ids]  # by table; keeps the lists in the SQL short
     rules: CohortRules
-    first_screen: date  # screens from here up to `end` come out right
-    end: date
+    first_screen: int  # day numbers; screens from here up to `end` come out right
+    end: int
 
     def screens(self) -> Subquery:
         """One row for each person and day with both lipids."""
@@ -109,7 +108,7 @@ class Timeline:
             .where(
                 among(concept, self.sets["total_cholesterol"] | self.sets["hdl"]),
                 measured.value_as_number.is_not(None),
-                measured.measurement_date >= self.first_screen,
+                measured.measurement_date >= _date(self.first_screen),
             )
             .group_by(measured.person_id, day)
             .having(func.min(is_hdl) < func.max(is_hdl))
@@ -140,8 +139,8 @@ class Timeline:
             among(measured.measurement_concept_id, self.sets["systolic_pressure"]),
             measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"]),
             measured.measurement_date
-            >= days_before(self.first_screen, self.rules.pressure_lookback),
-            measured.measurement_date < self.end,
+            >= _date(self.first_screen - self.rules.pressure_lookback.days),
+            measured.measurement_date < _date(self.end),
         )
 
     def _periods(self) -> Select[Any]:
@@ -161,7 +160,7 @@ class Timeline:
             lookback = self.rules.antihypertensive_lookback
         return query.where(
             among(drugs.drug_concept_id, self.sets[name] & self.used["drug_exposure"]),
-            last >= days_before(self.first_screen, lookback),
+            last >= _date(self.first_screen - lookback.days),
         )
 
     def _conditions(self) -> Select[Any]:
@@ -185,10 +184,9 @@ class Timeline:
         observed, used = self.cdm["observation"], self.used["observation"]
         concept, day = observed.c.observation_concept_id, DayNumber(observed.c.observation_date)
         history, of_history = self._history(concept, used)
-        of_smoking = self.sets["smoking_question"] | self.sets["smoker"] | self.sets["non_smoker"]
         key = day * 2 + smoking_answer(observed, self.sets)
         return _records(observed.c.person_id, day, BEFORE, history=history, smoking_key=key).where(
-            among(concept, of_history | (of_smoking & used))
+            among(concept, of_history | (smoking_concepts(self.sets) & used))
         )
 
     def _procedures(self) -> Select[Any]:
@@ -209,6 +207,10 @@ class Timeline:
         diabetes = self.sets["diabetes"] & used
         code = case((among(concept, ascvd), ASCVD), (among(concept, diabetes), DIABETES))
         return code, ascvd | diabetes
+
+
+def smoking_concepts(sets: Mapping[str, Ids]) -> Ids:
+    return sets["smoking_question"] | sets["smoker"] | sets["non_smoker"]
 
 
 def smoking_answer(observed: FromClause, sets: Mapping[str, Ids]) -> Value:
@@ -235,8 +237,8 @@ def smoking_since(key: Value, day: Value | int) -> Value:
     return case((key >= day * 2, key % 2))
 
 
-def days_before(day: date, length: timedelta) -> date:
-    return max(day, DAY_ZERO + length) - length
+def _date(day: int) -> Value:
+    return DateOf(whole(max(day, 0)))
 
 
 def _records(person_id: Value, day: Value, turn: int, **facts: Value) -> Select[Any]:

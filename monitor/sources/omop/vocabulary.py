@@ -11,7 +11,7 @@ from monitor.config.cohort import CohortRules
 from monitor.errors import SourceError
 from monitor.sources.omop.concepts import ConceptSet, Ids, resolve
 from monitor.sources.omop.tables import Cdm
-from monitor.sources.omop.timeline import smoking_answer
+from monitor.sources.omop.timeline import smoking_answer, smoking_concepts
 from monitor.sources.spellings import among
 
 FEWEST_PEOPLE = 100
@@ -87,6 +87,7 @@ class _Survey:
                     yield from self._misses(table, name)
             yield from self._strangers(table)
         yield from self._inputs()
+        yield from self._smoking()
         for table in self.cdm.absent:
             yield Remark(f"There is no {table} table, so {_WITHOUT[table]}.")
 
@@ -189,16 +190,27 @@ class _Survey:
                 )
         if not self._any(select(self.cdm["observation_period"])):
             yield Remark("observation_period is empty, so nobody is observed. Fill it.", True)
-        members = {name: concept_set.members for name, concept_set in self.sets.items()}
-        observed = self.cdm["observation"]
-        if not self._any(select(observed).where(smoking_answer(observed, members).is_not(None))):
-            yield Remark(
-                "observation holds no smoking status with a known answer, so smokers' risks will "
-                "be too low. List this site's answers under `rules.concepts.smoker.add` and "
-                "`rules.concepts.non_smoker.add`."
-            )
         if self._count(select(self.cdm["person"]), FEWEST_PEOPLE) < FEWEST_PEOPLE:
             yield Remark(f"person holds fewer than {FEWEST_PEOPLE} people, too few for a fit.")
+
+    def _smoking(self) -> Iterator[Remark]:
+        members = {name: concept_set.members for name, concept_set in self.sets.items()}
+        observed = self.cdm["observation"]
+        query = select(func.count(), func.count(smoking_answer(observed, members))).where(
+            among(observed.c.observation_concept_id, smoking_concepts(members))
+        )
+        asked, answered = self.connection.execute(query).all()[0]
+        if answered <= asked / 2:
+            found = (
+                f"{_share(asked - answered, asked)} of the smoking records in observation have a "
+                "blank or unknown answer"
+                if asked
+                else "observation holds no smoking status"
+            )
+            yield Remark(
+                f"{found}, so smokers' risks will be too low. List this site's concepts under "
+                "`rules.concepts.smoker.add` and `rules.concepts.non_smoker.add`."
+            )
 
     def _records(self, table: str, name: str) -> int:
         uses = self.used[table]

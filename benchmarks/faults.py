@@ -17,6 +17,7 @@ from tests.support.smtp import Smtp
 ON_POSTGRESQL = [
     "store_restarts_mid_commit",
     "warehouse_restarts_mid_query",
+    "daemon_is_killed_mid_query",
     "smtp_is_down",
     "smtp_answers_4xx",
     "smtp_answers_5xx",

@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 
 from monitor.config.values import AnyCase, Duration, Location, Section
 
+SHORTEST_PASSWORD = 8
+
 
 def is_loopback(host: str) -> bool:
     try:
@@ -32,8 +34,14 @@ def _mail_host(typed: str) -> str:
     return typed
 
 
+def _above_zero(wait: timedelta) -> timedelta:
+    if not wait:
+        raise ValueError("A time limit cannot be 0. Give one like 60s or 6h.")
+    return wait
+
+
 Address = Annotated[str, AfterValidator(parse_address)]
-Wait = Annotated[Duration, Field(gt=timedelta(0))]
+Wait = Annotated[Duration, AfterValidator(_above_zero)]
 
 
 class Email(Section):
@@ -78,8 +86,16 @@ def _host_and_port(typed: Any) -> Any:
 
 
 class Access(Section):
-    username: str = Field(pattern="^[^:]+$")
-    password: SecretStr = Field(min_length=8)
+    username: str
+    password: SecretStr
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if not self.username or ":" in self.username:
+            raise ValueError("Give a `username` without a colon, which HTTP cannot send.")
+        if len(self.password) < SHORTEST_PASSWORD:
+            raise ValueError(f"Give a `password` of at least {SHORTEST_PASSWORD} characters.")
+        return self
 
 
 class Tls(Section):

@@ -41,8 +41,12 @@ def serve(config_path: Path, on_listening: Callable[[str], None] | None = None) 
         workers.prepare()
         # A scrape takes the interpreter's lock several times, each after a wait this long.
         sys.setswitchinterval(0.001)
-        with Store.open(config.store.get_secret_value()) as store:
-            _Daemon(config_path, Board(store, config), inbox).run(on_listening)
+        # The port first: if an older daemon still has it, its store must not be migrated under it.
+        with (
+            Server(config.listen, config.tls) as server,
+            Store.open(config.store.get_secret_value()) as store,
+        ):
+            _Daemon(config_path, server, Board(store, config), inbox).run(on_listening)
         log("stopped")
 
 
@@ -83,11 +87,12 @@ class _Chore(Thread):
 
 
 class _Daemon:
-    def __init__(self, path: Path, board: Board, inbox: SimpleQueue[int | None]) -> None:
-        self.path, self.board, self.inbox = path, board, inbox
+    def __init__(
+        self, path: Path, server: Server, board: Board, inbox: SimpleQueue[int | None]
+    ) -> None:
+        self.path, self.server, self.board, self.inbox = path, server, board, inbox
         self.stopping = Event()
         self.site = Site(board, self.stopping)
-        self.server = Server(self.site, board.config.listen, board.config.tls)
         self.cycles = Cycles(board, self.stopping, self._wake)
         self.postman = Postman(board, self.stopping)
         self.watcher = _Chore(board.refresh, REFRESH_EVERY, self.stopping)
@@ -95,7 +100,8 @@ class _Daemon:
 
     def run(self, on_listening: Callable[[str], None] | None) -> None:
         self.board.refresh()
-        with self.server, ExitStack() as stack:
+        self.server.show(self.site)
+        with ExitStack() as stack:
             log("listening", url=self.server.url, models=len(self.board.config.models))
             if on_listening:
                 on_listening(self.server.url)

@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection, wait
 from threading import Event, Lock, Thread
 from typing import Any, TypeVar
 
-from monitor import logs
-from monitor.errors import MonitorError
+from monitor.errors import MonitorError, describe
+from monitor.logs import log_failure
 
 T = TypeVar("T")
 
@@ -32,14 +32,6 @@ class Stopped(MonitorError):
 
 class TimedOut(MonitorError):
     """The job was cancelled at its time limit."""
-
-
-class Bug(MonitorError):
-    def __init__(self, error: str, where: str) -> None:
-        super().__init__(error, where)
-
-    def __str__(self) -> str:
-        return f"{self.args[0]} At {self.args[1]}."
 
 
 def prepare() -> None:
@@ -100,7 +92,8 @@ def _work(job: Callable[[Event], object], pipe: Connection) -> None:
     except MonitorError as error:
         outcome = error
     except Exception as error:
-        outcome = Bug(**logs.about(error))
+        log_failure("bug", error)
+        outcome = MonitorError(describe(error))
     with suppress(OSError):
         pipe.send(outcome)
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
+from flask import Flask
 
 from monitor.config.service import Listen, Tls
 from monitor.errors import ConfigError
@@ -27,13 +28,13 @@ class _Quiet(wsgi.Server):
 
 
 class Server:
-    """Listens from when it is entered."""
+    """Holds its port from when it is entered, and answers once it has a site to show."""
 
-    def __init__(self, site: Site, listen: Listen, tls: Tls | None) -> None:
+    def __init__(self, listen: Listen, tls: Tls | None) -> None:
         self._listen = listen
         self._server = _Quiet(
             (listen.host, listen.port),
-            create_app(site),
+            Flask(__name__),
             numthreads=THREADS,
             server_name="threshold-monitor",
             request_queue_size=128,
@@ -70,10 +71,11 @@ class Server:
                 f"listen: cannot listen on {self._listen}: {cause}. Stop what is using that "
                 "port, or choose another address."
             ) from None
-        self._thread = Thread(target=self._server.serve, name="web")
-        self._thread.start()
         return self
+
+    def show(self, site: Site) -> None:
+        self._server.wsgi_app = create_app(site)
+        Thread(target=self._server.serve, name="web").start()
 
     def __exit__(self, *_: object) -> None:
         self._server.stop()
-        self._thread.join()

@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from tests.support.deployment import file_source
@@ -21,3 +23,11 @@ def store_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/store.db"
     return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture(autouse=True)
+def _own_logging(monkeypatch):
+    """The daemon sets up logging for its process; other tests must not inherit that."""
+    monkeypatch.setattr(logging.root, "handlers", logging.root.handlers[:])
+    yield
+    logging.captureWarnings(False)

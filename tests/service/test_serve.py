@@ -1,12 +1,16 @@
 import signal
+from contextlib import ExitStack
+from threading import Event
 
 import pandas as pd
 
+from monitor.config.load import load_config
+from monitor.daemon import jobs
 from monitor.store.locks import locked
-from tests.support import postgres
 from tests.support.daemon import Daemon, eventually
 from tests.support.deployment import MODEL, OWNERS, Deployment, table_source
 from tests.support.faults import blocked, waiting_queries
+from tests.support.postgres import load
 from tests.support.programs import shared_data
 from tests.support.prometheus import promtool
 
@@ -15,7 +19,7 @@ def test_real_rows_give_valid_metrics_and_one_report_and_a_restart_sends_nothing
     tmp_path, smtp, postgres_url
 ):
     rows = pd.read_csv(shared_data("nhanes_statins.csv"))[["date", "pce", "treated", "sex"]]
-    postgres.load(postgres_url, "nhanes", "date date, pce float8, treated int, sex text", rows)
+    load(postgres_url, "nhanes", "date date, pce float8, treated int, sex text", rows)
     model = {
         "source": {"url": postgres_url, "table": "nhanes"},
         "columns": {"time": "date", "score": "pce", "treated": "treated"},
@@ -82,18 +86,31 @@ def test_a_reload_takes_a_good_config_and_keeps_the_old_over_a_bad_one(tmp_path,
         assert f'"{MODEL}"' not in daemon.get("/metrics")[1]
 
 
-def test_two_replicas_and_a_manual_run_double_nothing(tmp_path, source, smtp, store_url):
-    deployment = Deployment(tmp_path, source, smtp, store=store_url)
-    deployment.advance(2)
-    with deployment.opened() as store, Daemon(deployment.path) as one:
-        with Daemon(deployment.path) as two:
-            deployment.command("run")
-            for daemon in (one, two):
-                daemon.until(lambda d=daemon: d.events("cycle_done", "cycle_busy"))
-            eventually(lambda: len(smtp.accepted) >= len(OWNERS))
-        with locked(store.engine, MODEL):
-            refused = deployment.command("run")
+def test_a_replica_skips_a_scheduled_cycle_that_another_has_done(tmp_path, source, store_url):
+    deployment = Deployment(tmp_path, source, store=store_url)
+    deployment.run()
+    config = load_config(deployment.path)
+    assert not jobs.cycle(config, config.models[MODEL], False, Event())
+    assert jobs.cycle(config, config.models[MODEL], True, Event())
+
+
+def test_a_manual_run_beside_a_cycle_is_refused_and_changes_nothing(tmp_path, source, store_url):
+    deployment = Deployment(tmp_path, source, store=store_url)
+    with deployment.opened() as store, locked(store.engine, MODEL):
+        refused = deployment.command("run")
         assert refused.exit_code == 1 and "Another process" in refused.stderr
-        assert len(store.results(MODEL)) == 1
-        assert store.health([MODEL])[0].failures == 0
+        assert not store.results(MODEL)
+
+
+def test_two_replicas_double_no_cycle_and_no_mail(tmp_path, smtp, postgres):
+    warehouse = postgres.new_database()
+    source = table_source(warehouse, months=13)
+    deployment = Deployment(tmp_path, source, smtp, store=postgres.new_database())
+    with ExitStack() as replicas:
+        with blocked(warehouse, "decisions", "ACCESS EXCLUSIVE"):
+            both = [replicas.enter_context(Daemon(deployment.path)) for _ in range(2)]
+            eventually(lambda: any(daemon.events("cycle_busy") for daemon in both))
+        eventually(lambda: len(smtp.accepted) >= len(OWNERS))
+    with deployment.opened() as store:
+        assert len(store.results(MODEL)) == 1 and store.health([MODEL])[0].failures == 0
     assert [len(subjects) for subjects in deployment.subjects().values()] == [1, 1]

@@ -1,6 +1,7 @@
 import socket
 import ssl
 from base64 import b64encode
+from contextlib import contextmanager
 from urllib.parse import quote
 
 import pytest
@@ -11,6 +12,7 @@ from monitor.config.service import Service
 from monitor.errors import ConfigError
 from monitor.web.server import Server
 from tests.support.daemon import get
+from tests.support.deployment import Deployment
 
 NAMES = ["statin", "ICU / sepsis <v2> 50% ü?"]
 ACCESS = {"username": "reader", "password": "pässword-marker"}
@@ -26,9 +28,12 @@ class Site:
         self.report_page = lambda name, number: None if number == 9 else f"{name} {number}"
 
 
+@contextmanager
 def serving(**settings):
     service = validated(Service, {"listen": "127.0.0.1:0", **settings})
-    return Server(Site(service), service.listen, service.tls)
+    with Server(service.listen, service.tls) as server:
+        server.show(Site(service))
+        yield server
 
 
 def signed(username, password):
@@ -100,10 +105,17 @@ def test_loopback_is_the_default_and_what_a_bare_port_means():
     assert str(validated(Service, {"listen": "8000"}).listen) == "127.0.0.1:8000"
 
 
-def test_a_port_in_use_is_named(url):
+@pytest.mark.parametrize("change", [{"password": ""}, {"password": "short"}, {"username": "a:b"}])
+def test_weak_or_unusable_credentials_are_refused(change):
+    with pytest.raises(ConfigError, match="access: Give a"):
+        validated(Service, {"access": ACCESS | change})
+
+
+def test_a_port_in_use_stops_the_daemon_before_it_touches_the_store(url, tmp_path, source):
     listen = url.removeprefix("http://")
     with pytest.raises(ConfigError, match=f"{listen}: Address already in use"):
-        serving(listen=listen).__enter__()
+        Deployment(tmp_path, source, listen=listen).command("serve")
+    assert not (tmp_path / "state.db").exists()
 
 
 def test_tls_outlasts_a_silent_client_and_takes_a_new_certificate(tmp_path):
@@ -123,4 +135,4 @@ def test_a_key_that_does_not_fit_its_certificate_is_named(tmp_path):
     files, _ = certified(tmp_path)
     trustme.CA().private_key_pem.write_to_path(files["key"])
     with pytest.raises(ConfigError, match="belong together"):
-        serving(tls=files)
+        serving(tls=files).__enter__()

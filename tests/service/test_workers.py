@@ -28,14 +28,13 @@ def test_a_job_that_ignores_cancelling_is_ended_all_the_same():
         call(jobs.hang, seconds=0.1)
 
 
-def test_a_bug_is_placed_without_its_message():
-    with pytest.raises(MonitorError, match=r"ValueError.*support/jobs.py:\d+") as caught:
+def test_a_bug_is_named_without_its_message():
+    with pytest.raises(MonitorError, match="Unexpected ValueError") as caught:
         call(jobs.fail)
     assert jobs.SECRET not in str(caught.value)
 
 
-def test_a_librarys_log_line_keeps_its_place_and_loses_its_words(capsys, monkeypatch):
-    monkeypatch.setattr(logging.root, "handlers", [])
+def test_a_librarys_log_line_keeps_its_place_and_loses_its_words(capsys):
     logs.configure("json")
     try:
         jobs.fail(None)

@@ -34,6 +34,15 @@ class Faults:
             self.daemon.shows("last_cycle_successful", 0)
             self.warehouse.start()
 
+    def daemon_is_killed_mid_query(self):
+        url = self.deployment.model["source"]["url"]
+        with self._month(), blocked(url, "decisions", "ACCESS EXCLUSIVE") as wait_for_query:
+            self.daemon.reload()
+            wait_for_query()
+            self.daemon.stop(signal.SIGKILL)
+            eventually(lambda: not waiting_queries(url), "the query to be cancelled")
+            self.daemon.start()
+
     def store_restarts_mid_commit(self):
         url = self.deployment.settings["store"]
         with self._month(), blocked(url, "outbox", "EXCLUSIVE", "INSERT") as wait_for_query:

@@ -1,6 +1,7 @@
 """A real SMTP server on loopback, whose replies a test can choose."""
 
 import asyncio
+import logging
 import ssl
 from email import message_from_bytes, policy
 
@@ -9,6 +10,9 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from tests.support.programs import free_port
+
+# It logs every refusal that a test asks for.
+logging.getLogger("mail.log").disabled = True
 
 
 class Smtp:

@@ -53,8 +53,8 @@ def ratio(value: float | None) -> str:
     return SUPPRESSED if value is None else f"{value:.2f}".replace("-", MINUS)
 
 
-def concordance(value: float) -> str:
-    return f"{value:.3f}"
+def three_digits(value: float) -> str:
+    return f"{value:#.3g}"
 
 
 def score(value: float, scale: Scale) -> str:
@@ -64,12 +64,15 @@ def score(value: float, scale: Scale) -> str:
 
 def cutoff(value: float, scale: Scale) -> str:
     """A score that somebody chose, in full."""
-    return scale.show(value, digits=8).replace("-", MINUS)
+    return f"{number(100 * value, 8)}%" if scale.is_risk else number(value, 8)
 
 
 def distance(value: float, scale: Scale) -> str:
     """A signed difference of scores; on a risk scale, in percentage points."""
-    return ("+" if value > 0 else "") + (_hundredths(value) if scale.is_risk else number(value))
+    if not scale.is_risk:
+        return signed(value, 2 if abs(value) < 10 else 3)
+    size = ratio(100 * value) if 0.0001 <= abs(value) < 0.00995 else _hundredths(value)
+    return ("+" if value > 0 else "") + size
 
 
 def p_value(p: float) -> str:
@@ -79,6 +82,11 @@ def p_value(p: float) -> str:
 def day(when: date | str) -> str:
     when = date.fromisoformat(when) if isinstance(when, str) else when
     return f"{when.day} {when:%b %Y}"
+
+
+def eve(edge: date) -> str:
+    """The last day before an exclusive end."""
+    return day(edge - timedelta(days=1))
 
 
 def moment(when: datetime) -> str:
@@ -125,7 +133,7 @@ _OF_NUMBERS = (
     roughly,
     exactly,
     ratio,
-    concordance,
+    three_digits,
     p_value,
 )
-FILTERS = (*_OF_NUMBERS, day, moment, span, duration)
+FILTERS = (*_OF_NUMBERS, day, eve, moment, span, duration)

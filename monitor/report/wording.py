@@ -76,7 +76,6 @@ def _environment(folder: Path | None, is_html: bool) -> Environment:
         undefined=StrictUndefined,
         finalize=_on_one_line,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters.update({show.__name__: show for show in formats.FILTERS})
     environment.filters["get"] = dict.get

@@ -47,20 +47,21 @@ def _exponential_utility(shape: float, scores: tuple[float, float]) -> Form:
     )
 
 
-def _probability_weighting(shape: float, _scores: tuple[float, float]) -> Form:
+def _probability_weighting(shape: float, scores: tuple[float, float]) -> Form:
     """Prelec's exp(-(-ln risk)^g). With g under 1, small risks weigh more than they are."""
     g = np.exp(shape)
+    top = (-np.log(scores[1])) ** g  # weights are relative to the highest, lest all underflow
     return Form(
         "prospect",
-        lambda risk: np.exp(-((-np.log(np.clip(risk, 1e-300, 1))) ** g)),
-        lambda x: np.exp(-((-np.log(x)) ** (1 / g))),
+        lambda risk: np.exp(top - (-np.log(np.clip(risk, 1e-300, 1))) ** g),
+        lambda x: np.exp(-((top - np.log(x)) ** (1 / g))),
     )
 
 
 # A form added here can be named under `report.forms`.
 FAMILIES = {
     "exponential": Family((-3.0, 4.5), _exponential_utility),
-    "prospect": Family((-2.5, 1.5), _probability_weighting, needs_risk=True),
+    "prospect": Family((-2.5, 1.2), _probability_weighting, needs_risk=True),
 }
 SHAPE_FREE = "monotone"
 FURTHER_FORMS = (*FAMILIES, SHAPE_FREE)

@@ -27,7 +27,7 @@ MARKERS = {"operating_point": "D", "guideline": "o", "majority": "s", "rate": "^
 def roc(view: View, performance: Performance, axes: Axes) -> None:
     sensitivity, specificity = map(performance.confusion.measure, ("sensitivity", "specificity"))
     label = (
-        f"Score, AUC {formats.concordance(performance.auc.value)}" if performance.auc else "Score"
+        f"Score, AUC {formats.three_digits(performance.auc.value)}" if performance.auc else "Score"
     )
     axes.plot([0, 1], [0, 1], color=canvas.PALE, linewidth=1.5)
     axes.plot(1 - specificity.value, sensitivity.value, color=canvas.INK, label=label)
@@ -51,10 +51,7 @@ def roc(view: View, performance: Performance, axes: Axes) -> None:
 
 def threshold_plot(view: View, panel: Panel, axes: Axes) -> None:
     table, fit = panel.performance.confusion, panel.fit
-    # Every panel has the same axis, which holds each threshold that lies among the scores.
-    fits = [other.fit.majority for other in view.panels.values()]
-    seen = [majority.value for majority in fits if majority.status is Status.OK]
-    canvas.score_axis(axes, view.scale, limits(view, seen))
+    canvas.score_axis(axes, view.scale, _shared_limits(view))
     axes.set_xlabel(f"Cut-off: {axes.get_xlabel().lower()}")
     for name in dict.fromkeys([*USUAL_MEASURES, *view.options.measures]):
         label, colour, dashes = MEASURE_STYLES[name]
@@ -64,6 +61,15 @@ def threshold_plot(view: View, panel: Panel, axes: Axes) -> None:
     learned = [("majority", fit.majority.value), ("rate", fit.rate.value)]
     canvas.rule_marks(axes, [("operating_point", view.operating_point), *learned], view.scale)
     canvas.share_axis(axes, "Value at the cut-off")
+
+
+def _shared_limits(view: View) -> tuple[float, float]:
+    """As far as any panel's lines go, or its threshold if that lies among the scores."""
+    panels = view.panels.values()
+    seen = [p.fit.majority.value for p in panels if p.fit.majority.status is Status.OK]
+    ends = [*seen, view.operating_point, *(p.performance.confusion.cutoff[-2] for p in panels)]
+    low, high = limits(view, seen)
+    return low, min(high, low + 1.08 * (max(end for end in ends if end is not None) - low))
 
 
 def calibration(view: View, performance: Performance, axes: Axes) -> None:

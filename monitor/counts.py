@@ -19,6 +19,7 @@ class Level(NamedTuple):
 
 EVERYONE = Level("all", "all")
 MISSING = "(missing)"
+IN_THE_FUTURE = "time in the future"
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,6 +49,8 @@ class Summary:
     contrasts: Mapping[str, ShownContrast] = field(default_factory=dict)
     # In the last closed window; None is a suppressed count.
     rejected: Mapping[str, int | None] = field(default_factory=dict)
+    # In the whole source, at the latest count: rejected rows whose time puts them in no window.
+    undated: Mapping[str, int | None] = field(default_factory=dict)
     performance: Mapping[str, float] = field(default_factory=dict)  # against outcomes, by name
     cannot_judge: Mapping[str, str] = field(default_factory=dict)
 
@@ -62,6 +64,7 @@ class Provenance:
     result: int | None = None  # its number among the model's stored results
     # Windows whose counts changed after they were first reported.
     restated: Sequence[Window] = ()
+    undated: Mapping[str, int | None] = field(default_factory=dict)  # as in `Summary`
 
 
 @dataclass(frozen=True)

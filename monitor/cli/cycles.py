@@ -43,7 +43,7 @@ def run(
 
         def run_one(model: "Model") -> None:
             now = midnight(as_of, model.timezone) if as_of else datetime.now(UTC)
-            _cycle(config, store, model, now)
+            _cycle(config, store, model, now, is_replay=as_of is not None)
 
         for_each(config.chosen(name), run_one)
 

@@ -55,5 +55,7 @@ def _summary_lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Operating point", scale.show(summary.operating_point, 6)
     for reason, n in summary.rejected.items():
         yield "Rejected rows", f"{reason}: {words.count(n)} in the last window"
+    for reason, n in summary.undated.items():
+        yield "Rejected rows", f"{reason}: {words.count(n)} in the source"
     for kind, reason in summary.cannot_judge.items():
         yield "Cannot judge", f"{kind}: {reason.replace('_', ' ')}"

@@ -67,12 +67,13 @@ def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Result
 
     findings = evaluate_periods(study, [_dated(c, counted.first_day, end) for c in counted.windows])
     notices += reference_notices(findings.current) if findings.current else []
+    undated = Disclosure.of(study, published=True).reasons(counted.undated)
     split = findings.contrasts.get("split")
     periods = [("before", split.earlier), ("after", split.later)] if split else []
     return Results(
         replace(findings, horizon=counted.horizon),
         periods or [("all", practice) for practice in [findings.current] if practice],
-        Provenance(now, __version__, source=describe_source(study.source)),
+        Provenance(now, __version__, source=describe_source(study.source), undated=undated),
         notices,
         _undated=counted.undated,
         _for_report=lambda findings: _with_trend(findings, request, counted, end),

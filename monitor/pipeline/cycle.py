@@ -1,6 +1,6 @@
 """One cycle for one model: count, evaluate, then commit results and mail together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from threading import Event
@@ -9,6 +9,8 @@ from monitor import __version__
 from monitor.alerts import Alert, Notice, advance
 from monitor.config.model import Model
 from monitor.config.service import Email
+from monitor.counts import IN_THE_FUTURE
+from monitor.disclosure import Disclosure
 from monitor.evaluate.findings import Findings, evaluate
 from monitor.pipeline.intake import Intake, take_in
 from monitor.pipeline.ledger import Ledger
@@ -42,11 +44,15 @@ def run_cycle(
     cancelled: Event | None = None,
     recount: Window | None = None,
     action: Action | None = None,
+    is_replay: bool = False,
 ) -> Cycle:
     """Idempotent: what is due comes from the store, so a missed or doubled run does no harm."""
     with locked(store.engine, model.name):
         ledger = Ledger.read(store, model)
         intake = take_in(ledger, now, cancelled or Event(), recount)
+        if is_replay:  # by a past clock, sound rows lie in the future
+            undated = {k: n for k, n in intake.counted.undated.items() if k != IN_THE_FUTURE}
+            intake = replace(intake, counted=replace(intake.counted, undated=undated))
         return conclude(ledger, store, now, intake=intake, email=email, action=action)
 
 
@@ -69,7 +75,7 @@ def conclude(
     )
     horizon = (intake and intake.horizon) or before.state.horizon
     findings = evaluate(ledger.record(now, horizon))
-    summary = summarise(findings)
+    summary = replace(summarise(findings), undated=_undated(before, intake))
     result = _result(ledger, summary, now, horizon)
 
     with store.reading() as connection:
@@ -120,6 +126,12 @@ def conclude(
     restated = [kept.counts.window for kept in changed if kept.restated]
     closed = _newly_closed(before, changed)
     return Cycle(findings, summary, standing, closed, restated, len(mails), intake)
+
+
+def _undated(ledger: Ledger, intake: Intake | None) -> Mapping[str, int | None]:
+    if intake is None:
+        return ledger.result.undated if ledger.result else {}
+    return Disclosure.of(ledger.model, published=True).reasons(intake.counted.undated)
 
 
 def _result(ledger: Ledger, summary: Summary, now: datetime, horizon: date | None) -> Result:

@@ -1,7 +1,7 @@
 """What the store holds for one model, read in one go."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 
 from monitor.config.model import Model
@@ -58,4 +58,5 @@ class Ledger:
 
     def provenance(self, result: Result) -> Provenance:
         recent = self.closed[-(self.model.trailing or self.model.window.per_year) :]
-        return result.provenance([kept.counts.window for kept in recent if kept.restated])
+        restated = [kept.counts.window for kept in recent if kept.restated]
+        return replace(result.provenance(), restated=restated, undated=result.undated)

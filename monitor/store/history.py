@@ -44,9 +44,13 @@ class Result:
     horizon: date | None
     summary: str  # JSON
 
-    def provenance(self, restated: Sequence[Window] = ()) -> Provenance:
+    @property
+    def undated(self) -> Mapping[str, int | None]:
+        return summary_json().validate_json(self.summary).undated
+
+    def provenance(self) -> Provenance:
         digest = hashlib.sha256(self.config.encode()).hexdigest()[:12]
-        return Provenance(self.made_at, self.version, digest, self.source, self.number, restated)
+        return Provenance(self.made_at, self.version, digest, self.source, self.number)
 
 
 @cache

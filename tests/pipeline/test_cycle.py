@@ -213,3 +213,11 @@ def test_a_split_inside_a_window_names_the_nearest_edges(tmp_path):
     assert "Use 2021-03-01 or 2021-04-01" in site.attempt("history", "--split", "2021-03-15").err
     before, after = site.history("--split", "2021-03-01", **HEADLINE)
     assert (before["n"], after["n"]) == (425 * 20, 306 * 20)
+
+
+def test_rows_that_fit_no_window_stay_in_view(tmp_path):
+    frame = decisions()
+    frame.loc[100:139, "day"] = None
+    site = Site(tmp_path, frame)
+    assert "future" not in site.do("run", "--as-of", "2021-06-01")
+    assert "time missing: 40 in the source" in site.do("status")

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from monitor.counts import EVERYONE, MISSING, Level, WindowCounts
 from monitor.sources import levels
 from monitor.sources.cells import Cells, Table
+from monitor.sources.decisions import OUTCOME_MISSING, OUTCOME_UNREADABLE
 from monitor.sources.ledger import Ledger
-from monitor.sources.plan import WINDOW
+from monitor.sources.plan import PLACE, WINDOW
 from monitor.sources.relation import Wanted
 from monitor.sources.request import Request
 from monitor.sources.wishes import Part
@@ -49,20 +50,26 @@ class Assembly:
 
     def _add_tallies(self) -> None:
         for group, parts in self._groups.items():
-            table = self.cells.holding(self.plan.tallies, map(self.plan.key, parts))
+            table = self._counted(self.cells.holding(self.plan.tallies, map(self.plan.key, parts)))
             level, names = self._levels(table, group, parts)
             low, high, bin_rank = self.plan.decisions.bins.edges(table["bin"])
             zeros = np.zeros(len(level))
-            known = table.get("is_known", zeros)
-            table = table | {
-                "outcome_known": known * table["n"],
-                "treated_outcome_known": known * table["treated"],
-            }
             measures = np.column_stack([table.get(name, zeros) for name in MEASURES])
             first, sums = sum_by([_joined(table[WINDOW], level, bin_rank)], measures)
             low, high = low[bin_rank[first]], high[bin_rank[first]]
             for (window, code), rows in _runs(table[WINDOW][first], level[first]):
                 self._put(window, "tallies", names[code], Tally(low[rows], high[rows], sums[rows]))
+
+    def _counted(self, table: Table) -> Table:
+        place = table[PLACE]
+        keep = (place >= 0) & (place < len(self._found)) & ~np.isnan(table["bin"])
+        table = {name: column[keep] for name, column in table.items()} | {WINDOW: place[keep]}
+        if "outcomes" in table:
+            unknown = self.plan.remarks[OUTCOME_MISSING] | self.plan.remarks[OUTCOME_UNREADABLE]
+            is_known = self.plan.split_fate(table["fate"])[1] & unknown == 0
+            table["outcome_known"] = is_known * table["n"]
+            table["treated_outcome_known"] = is_known * table["treated"]
+        return table
 
     def _add_panels(self, ledger: Ledger) -> None:
         """Rows with no clinician are in no panel: together they would look like one huge one."""

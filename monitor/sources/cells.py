@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from monitor.sources.levels import MOST_CLINICIANS, MOST_LEVELS, too_many_levels
 from monitor.sources.plan import WINDOW, Aggregate, Plan
 from monitor.sources.relation import MOST_CELLS
+from monitor.sources.statements import statements
 from monitor.stats.tally import Floats
 
 Table = dict[str, Floats]  # by column; NULL is NaN, and text is its number in a vocabulary
@@ -18,16 +19,16 @@ _SPELLINGS_EACH = 5
 
 
 class Cells:
-    def __init__(self, plan: Plan, only: Aggregate | None = None) -> None:
+    def __init__(self, plan: Plan, only: list[Aggregate] | None = None) -> None:
         self.plan = plan
         self._tables: dict[Aggregate, Table] = {}
         self._codes: dict[str, dict[str | None, int]] = {
             key: defaultdict(count().__next__) for key in plan.texts
         }
         self._size = 0
-        for batch, statement in plan.statements(only):
-            names = [column.name for column in statement.selected_columns]
-            chunks = plan.reader.relation.chunks(statement)
+        for batch, query in statements(plan, only):
+            names = [column.name for column in query.selected_columns]
+            chunks = plan.reader.relation.chunks(query)
             self._gather(batch, (dict(zip(names, chunk, strict=True)) for chunk in chunks))
 
     def __getitem__(self, aggregate: Aggregate) -> Table:
@@ -37,7 +38,7 @@ class Cells:
         """The smallest of the results that have these keys."""
         wanted = set(keys)
         tables = (self[one] for one in aggregates if wanted <= set(one.keys))
-        return min(tables, key=lambda table: len(table[WINDOW]))
+        return min(tables, key=lambda table: len(table["n"]))
 
     def vocabulary(self, key: str) -> list[str | None]:
         return list(self._codes[key])

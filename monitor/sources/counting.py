@@ -1,7 +1,7 @@
 """The way from a request to its counts."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from monitor.counts import Counted
@@ -9,6 +9,7 @@ from monitor.sources.assembly import Assembly
 from monitor.sources.cells import Cells
 from monitor.sources.checks import check_columns, without_fractions
 from monitor.sources.decisions import Decisions
+from monitor.sources.horizon import Days
 from monitor.sources.ledger import Ledger
 from monitor.sources.opening import opened
 from monitor.sources.places import Places
@@ -46,25 +47,40 @@ def count_in(relation: Relation, wishes: Wishes, request: Request) -> Count:
     for is_careful in (False, True):
         plan = plan_for(relation, wishes, request, is_careful=is_careful)
         cells = Cells(plan)
-        ledger = Ledger(plan, cells[plan.ledger], request)
+        ledger = Ledger(plan, cells[plan.tallies[0]], len(request.windows))
         if not ledger.has_doubts:
             break
     windows = Assembly(cells, request).windows(ledger)
     check_columns(plan.decisions, ledger, windows)
     windows = without_fractions(plan.decisions, windows)
     notices = wishes.cohort.notices if wishes.cohort else ()
-    span = ledger.span(_year_before(plan, ledger, request))
-    return Count(Counted(windows, *span, ledger.undated, notices), plan)
+    counted = Counted(windows, undated=ledger.undated, notices=notices)
+    return Count(_dated(counted, cells, request) if plan.days else counted, plan)
 
 
-def _year_before(plan: Plan, ledger: Ledger, request: Request) -> Ledger | None:
-    """More days to judge by, where the windows hold so few rows that all may be stragglers."""
-    first, reader = request.windows[0], plan.reader
-    if first.start.year < 1903 or not 0 < ledger.by_day()[1].sum() < _ENOUGH_FOR_A_HORIZON:
-        return None
-    wider = replace(request, windows=[Window(first.start - timedelta(days=365), first.end)])
-    plan = plan_for(reader.relation, plan.decisions.wishes, wider, is_careful=reader.is_careful)
-    return Ledger(plan, Cells(plan, only=plan.ledger)[plan.ledger], wider)
+def _dated(counted: Counted, cells: Cells, request: Request) -> Counted:
+    start, end = request.windows[0].start, request.windows[-1].end
+    tomorrow = request.now.astimezone(request.study.timezone).date() + timedelta(days=1)
+    days = _days(cells)
+    if future := days.within(max(end, tomorrow), date.max).total:
+        counted = replace(counted, undated={**counted.undated, "time in the future": future})
+    past = evidence = days.within(start, tomorrow)
+    if 0 < past.total < _ENOUGH_FOR_A_HORIZON and start.year > 1902:
+        # These few may all be stragglers. The year before them tells.
+        earlier = Window(start - timedelta(days=365), end)
+        reader, wishes = cells.plan.reader, cells.plan.decisions.wishes
+        wider = replace(request, windows=[earlier])
+        plan = plan_for(reader.relation, wishes, wider, is_careful=reader.is_careful)
+        evidence = _days(Cells(plan, only=plan.days)).within(earlier.start, tomorrow)
+    if not past.total or evidence.horizon <= start:
+        return counted
+    last_day = evidence.horizon - timedelta(days=1)
+    return replace(counted, first_day=min(past.first, last_day), horizon=evidence.horizon)
+
+
+def _days(cells: Cells) -> Days:
+    table = cells[cells.plan.days[0]]
+    return Days(table["day_number"], table["n"])
 
 
 def plan_for(

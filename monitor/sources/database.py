@@ -68,6 +68,10 @@ class Database(Relation):
             one: Field(names[n], kinds[n], column(quoted_name(names[n], quote=True)))
             for one, n in positions.items()
         }
+        has_repeats = any(one.key == "columns.patient" for one in wanted)  # ranked on one core
+        if self.dialect.name == "postgresql" and not self.is_costly and not has_repeats:
+            self.scans_in_parallel = True
+            sessions.tune_for_scans(self.connection)
 
     def attach_typed(self, rows: FromClause, wanted: Sequence[Wanted]) -> None:
         self.table, self.is_costly = rows, True

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import date, timedelta
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from sqlalchemy import and_, case, func, or_
@@ -14,10 +13,7 @@ from monitor.sources.expressions import (
     DAY,
     Condition,
     Value,
-    edges_reached,
-    floor,
     one_if,
-    over,
     real,
     whole,
 )
@@ -75,10 +71,11 @@ class Decisions:
 
         numbered = [(test, whole(number)) for number, test in enumerate(self._conditions, 1)]
         self.reason = let(case(*numbered, else_=whole(0)))
-        window = self._window_number(request.windows)
+        self.place = let(self._place_among(request.windows))
         if "patient" in roles:
-            self._exclude_repeats(let(window))
-        self.window = let(case((self.reason == whole(0), window)))  # NULL unless it is counted
+            self._exclude_repeats()
+        is_inside = self.place.between(whole(0), whole(len(request.windows) - 1))
+        self.window = case(((self.reason == whole(0)) & is_inside, self.place))
 
         is_single = "score" in roles and reader.kind(roles["score"]) is Kind.REAL
         scale = self.study.scale if "score" in roles and not wishes.cohort else Scale.PROBABILITY
@@ -170,32 +167,21 @@ class Decisions:
     def _read_outcome(self) -> Value:
         flag = Flag(self.wishes.roles["outcome"], "outcome_values", "no_outcome_values")
         outcome = flag.read(self.reader)
-        if not self.wishes.cohort:
+        if not self.wishes.cohort:  # whose outcome is censored, and so is no yes or no
             self.flags["outcome"] = flag
             self.notes[OUTCOME_MISSING] = outcome == whole(BLANK)
             self.notes[OUTCOME_UNREADABLE] = outcome == whole(UNKNOWN)
         return outcome
 
-    def _window_number(self, windows: Sequence[Window]) -> Value:
+    def _place_among(self, windows: Sequence[Window]) -> Value:
+        """The window's number; -1 before the first, one past the last after it, NULL if undated."""
         if self.time is None:
             return whole(0)
-        day = self.time.day
-        starts = [day_number(window.start) for window in windows]
-        lengths = {later - earlier for earlier, later in pairwise(starts[1:])}
-        if len(lengths) == 1 and len(starts) > 8:  # days or weeks, of which the first may be short
-            number = floor(over(day - whole(starts[1]), lengths.pop())) + whole(1)
-            number = case(
-                (day < whole(starts[1]), real(0)),
-                (day >= whole(starts[-1]), real(len(starts) - 1)),
-                else_=number,
-            )
-        else:
-            number = edges_reached(day, starts[1:])
-        return case(
-            (and_(day >= whole(starts[0]), day < whole(day_number(windows[-1].end))), number)
-        )
+        edges = [day_number(windows[0].start), *(day_number(window.end) for window in windows)]
+        reached = self.reader.sql.days_reached(self.time.day, edges)
+        return case((~self.time.is_placeholder, reached - whole(1)))
 
-    def _exclude_repeats(self, window: Value) -> None:
+    def _exclude_repeats(self) -> None:
         """Among a patient's usable scores; those after treatment are already out."""
         reader, wanted, keep = self.reader, self.wishes.roles["patient"], self.study.reading.repeats
         if self.time is None and keep != "highest":
@@ -218,7 +204,7 @@ class Decisions:
         ties = [self.treated.desc(), *([] if self.outcome is None else [self.outcome.desc()])]
         rank = reader.let(
             func.row_number().over(
-                partition_by=[patient, window, self.reason], order_by=order + ties
+                partition_by=[patient, self.place, self.reason], order_by=order + ties
             )
         )
         self.reasons.append(Reason("excluded", "repeat score for the same patient"))

@@ -1,87 +1,25 @@
-"""Delimited text as it is exported: any encoding, a title above it, a footer below."""
+"""Delimited text as it is exported: any delimiter, a title above it, a footer below."""
 
-import codecs
 import csv
-import gzip
 import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
 
-from monitor.sources.embedded import Embedded, quoted
+from monitor.sources.embedded import quoted
 from monitor.sources.relation import folded
+from monitor.sources.text_files import GZIP, Text, begins_with, unpacked
+from monitor.sources.watch import Watch
 
 DELIMITERS = ",;\t|"
 _HEAD_BYTES = 1 << 18
 _HEAD_ROWS = 200
-_BLOCK = 1 << 20
-_GZIP, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 # What query tools print under a result or under its header.
 _FOOTER = (
     r"(?i)^\s*(\(?\d[\d,.]* rows?( affected| selected)?\)?\.?|completion time:.*|[-+= ]+|\x1a)\s*$"
 )
-
-
-def begins_with(path: Path, *signatures: bytes) -> bool:
-    with path.open("rb") as file:
-        return file.read(4).startswith(signatures)
-
-
-def _opened(path: Path) -> BinaryIO:
-    return gzip.open(path) if begins_with(path, _GZIP) else path.open("rb")  # type: ignore[return-value]
-
-
-def as_utf8(
-    path: Path, copy: Path, sheet: str | None, names: Sequence[str], engine: Embedded
-) -> Path:
-    """The file itself if DuckDB can read it; else a converted copy."""
-    if begins_with(path, _ZIP, _OLD_EXCEL):
-        from monitor.sources.workbooks import write_sheet
-
-        write_sheet(path, copy, sheet, names, engine.places)
-        return copy
-    evidence = _not_utf8(path, engine)
-    if evidence is None:
-        return path
-    from charset_normalizer import from_bytes
-
-    encodings = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if b"\0" in evidence else ["cp1252"]
-    guess = from_bytes(evidence, cp_isolation=encodings, threshold=1).best()
-    if guess is None:
-        raise engine.places.error(
-            "source.file",
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook. "
-            "Export it as CSV in UTF-8.",
-        )
-    with (
-        io.TextIOWrapper(_opened(path), guess.encoding, errors="replace") as text,
-        copy.open("w", encoding="utf-8", newline="") as converted,
-    ):
-        while block := text.read(_BLOCK):
-            engine.watch.check()
-            converted.write(block)
-    return copy
-
-
-def _not_utf8(path: Path, engine: Embedded) -> bytes | None:
-    """The first block that is not UTF-8. An accent may first come after a million rows."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    with _opened(path) as file:
-        block = file.read(_BLOCK)
-        if b"\0" in block[:100]:
-            return block[: len(block) // 4 * 4]
-        while block:
-            engine.watch.check()
-            try:
-                if not block.isascii() or decoder.getstate()[0]:
-                    decoder.decode(block)
-            except UnicodeDecodeError:
-                return block
-            block = file.read(_BLOCK)
-    return None
 
 
 @dataclass(frozen=True)
@@ -91,8 +29,9 @@ class Layout:
     header: tuple[str, ...]
     is_ragged: bool  # blanks at the end of a row are left off
     is_gzip: bool
+    has_open_quotes: bool
 
-    def view(self, files: str, positions: Sequence[int], *, parallel: bool) -> str:
+    def view(self, files: str, positions: Sequence[int]) -> str:
         """All as text, since a type guessed from the first rows can round the later ones."""
         width = len(self.header)
         fields = ", ".join(f"f{n}: 'VARCHAR'" for n in range(width + 1))
@@ -101,7 +40,7 @@ class Layout:
             f"read_csv({files}, auto_detect = false, header = false, skip = {self.skip}, "
             f"delim = {quoted(self.delimiter)}, quote = '\"', escape = '\"', columns = {{{fields}}}, "
             "null_padding = true, strict_mode = false, nullstr = chr(1), hive_partitioning = false, "
-            f"compression = {quoted('gzip' if self.is_gzip else 'none')}, parallel = {parallel})"
+            f"compression = {quoted('gzip' if self.is_gzip else 'none')}, parallel = {not self.has_open_quotes})"
         )
         short = "false" if self.is_ragged else f"f{width - 1} IS NULL"
         malformed = f"CASE WHEN {short} THEN 1 WHEN f{width} <> '' AND trim(f{width}) <> '' THEN 2 ELSE 0 END"
@@ -121,9 +60,9 @@ class Layout:
         )
 
 
-def find_layout(path: Path, names: Sequence[str]) -> Layout | None:
+def find_layout(text: Text, names: Sequence[str]) -> Layout | None:
     """The delimiter and row that hold most of the names; failing that, the first full row."""
-    with _opened(path) as file:
+    with unpacked(text.path) as file:
         head = file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace")
     candidates = []
     for delimiter in DELIMITERS:
@@ -138,7 +77,28 @@ def find_layout(path: Path, names: Sequence[str]) -> Layout | None:
         header = header[:-1]
     body = [row for row in rows[skip + 1 : -1] if sum(bool(cell.strip()) for cell in row) > 1]
     is_ragged = sum(len(row) < len(header) for row in body) > max(2, len(body) / 20)
-    return Layout(delimiter, skip, tuple(header), is_ragged, begins_with(path, _GZIP))
+    is_gzip = begins_with(text.path, GZIP)
+    return Layout(delimiter, skip, tuple(header), is_ragged, is_gzip, text.has_open_quotes)
+
+
+def check_quotes(text: Text, layout: Layout, original: Path, watch: Watch) -> None:
+    """A quote that is never closed would swallow the rows after it without a word."""
+    with io.TextIOWrapper(unpacked(text.path), "utf-8-sig", "replace", newline="") as file:
+        rows = csv.reader(file, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
+        while True:
+            line = rows.line_num + 1
+            if line % 10_000 == 0:
+                watch.check()
+            try:
+                if next(rows, None) is None:
+                    return
+            except csv.Error:
+                if rows.line_num > line:
+                    raise watch.places.error(
+                        "source.file",
+                        f"A quote on line {line} of {original.name} is never closed. "
+                        "Mend that line, or export the file again.",
+                    ) from None
 
 
 def header_row(

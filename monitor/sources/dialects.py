@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from datetime import date
 from enum import Enum, auto
+from itertools import pairwise
 from typing import Any, Literal
 
 from sqlalchemy import (
     TIMESTAMP,
     Double,
+    Integer,
     Select,
     String,
     Unicode,
@@ -20,7 +22,18 @@ from sqlalchemy import (
     try_cast,
 )
 
-from monitor.sources.expressions import DAY, Condition, Value, days_since_1970, over, real, whole
+from monitor.sources.expressions import (
+    DAY,
+    Condition,
+    Value,
+    days_since_1970,
+    edges_reached,
+    floor,
+    over,
+    real,
+    step_function,
+    whole,
+)
 
 SPACES = " \t\r\n\u00a0"
 
@@ -111,6 +124,16 @@ class Sql:
     def day(self, day: date) -> Value:
         return literal_column(f"DATE '{day.isoformat()}'")
 
+    def days_reached(self, day: Value, edges: Sequence[int]) -> Value:
+        """How many of the rising day numbers a day has reached."""
+        lengths = {later - earlier for earlier, later in pairwise(edges[1:-1])}
+        if len(lengths) != 1:
+            return edges_reached(day, edges)
+        # Days or weeks, of which there can be thousands. The first and last may be cut short.
+        middle = floor(over(day - whole(edges[1]), lengths.pop())) + whole(2)
+        results = [whole(0), whole(1), middle, whole(len(edges) - 1), whole(len(edges))]
+        return step_function(day, [whole(edge) for edge in (*edges[:2], *edges[-2:])], results)
+
     def matches(self, text: Value, pattern: str) -> Condition:
         return text.regexp_match(pattern)
 
@@ -163,6 +186,10 @@ class PostgreSQL(_Modern):
         if kind is Kind.DATE:
             time = cast(time, TIMESTAMP)
         return func.date_part("epoch", time, type_=Double)  # `extract` gives a slow decimal
+
+    def days_reached(self, day: Value, edges: Sequence[int]) -> Value:
+        array: Value = literal_column(f"CAST('{{{','.join(map(str, edges))}}}' AS float8[])")
+        return func.width_bucket(day, array, type_=Integer)
 
     def fenced(self, step: Select[Any]) -> Select[Any]:
         return step.suffix_with("OFFSET 0")

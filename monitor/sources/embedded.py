@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import duckdb
 from sqlalchemy import column, table
 from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.expression import SelectBase
 
-from monitor.errors import SourceError
 from monitor.sources.dialects import DuckDB, Kind
 from monitor.sources.places import Places
 from monitor.sources.relation import MOST_CELLS, Chunk, Field, Relation, Wanted
@@ -22,17 +22,17 @@ from monitor.sources.watch import Watch
 MEMORY_LIMIT = "512MB"  # past it, work spills to disk
 
 
-class _Dialect(DefaultDialect):
+class _Compiler(SQLCompiler):
+    def visit_try_cast(self, cast: Any, **options: Any) -> str:
+        return f"TRY_{self.visit_cast(cast, **options)}"  # type: ignore[no-untyped-call]
+
+
+class Dialect(DefaultDialect):
+    """Only for compiling: the published dialects lag behind DuckDB's releases."""
+
     name = "duckdb"
     supports_native_boolean = True
-
-
-class _Compiler(_Dialect.statement_compiler):  # type: ignore[name-defined,misc]
-    def visit_try_cast(self, cast: Any, **options: Any) -> str:
-        return f"TRY_{self.visit_cast(cast, **options)}"
-
-
-_Dialect.statement_compiler = _Compiler
+    statement_compiler = _Compiler
 
 
 def quoted(text: object) -> str:
@@ -50,7 +50,6 @@ class Embedded(Relation):
         self.connection, self.scratch = connection, scratch
         self.watch, self.places = watch, watch.places
         self.table = table("tm_source")
-        self.serial_view: str | None = None  # for text that cannot be read on several threads
 
     def attach(self, view: str, wanted: Sequence[Wanted], kinds: Sequence[Kind] = ()) -> None:
         """The view has the wanted columns, in order, as c0, c1 and so on."""
@@ -64,25 +63,15 @@ class Embedded(Relation):
         }
 
     def rows(self, statement: SelectBase) -> list[tuple[Any, ...]]:
-        return self._fetch(self._compiled(statement), "fetchall")  # type: ignore[no-any-return]
+        return self._run(statement).fetchall()
 
     def chunks(self, statement: SelectBase) -> Iterator[Chunk]:
-        query = f"{self._compiled(statement)} LIMIT {MOST_CELLS + 1}"
-        yield list(self._fetch(query, "fetchnumpy").values())
+        yield list(self._run(statement, f" LIMIT {MOST_CELLS + 1}").fetchnumpy().values())
 
-    def _compiled(self, statement: SelectBase) -> str:
-        return str(statement.compile(dialect=_Dialect(), compile_kwargs={"literal_binds": True}))
-
-    def _fetch(self, query: str, method: str) -> Any:
+    def _run(self, statement: SelectBase, ending: str = "") -> duckdb.DuckDBPyConnection:
         self.watch.check()
-        try:
-            return getattr(self.connection.execute(query), method)()
-        except duckdb.Error as error:
-            if not (self.serial_view and "parallel" in str(error).lower()):
-                raise
-        self.connection.execute(f"CREATE OR REPLACE VIEW tm_source AS {self.serial_view}")
-        self.serial_view = None
-        return self._fetch(query, method)
+        query = statement.compile(dialect=Dialect(), compile_kwargs={"literal_binds": True})
+        return self.connection.execute(f"{query}{ending}")
 
 
 @contextmanager
@@ -122,5 +111,4 @@ def _explained(error: duckdb.Error, places: Places) -> BaseException:
             f"The data cannot be read ({type(error).__name__}). A file may be damaged or "
             "still being written; export it again."
         )
-    explained: SourceError = places.error("source.file", cause)
-    return explained
+    return places.error("source.file", cause)

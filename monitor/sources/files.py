@@ -13,6 +13,7 @@ from monitor.sources.dialects import Kind
 from monitor.sources.embedded import Embedded, identifier, quoted
 from monitor.sources.places import Places
 from monitor.sources.relation import Wanted, find
+from monitor.sources.text_files import as_utf8, begins_with
 
 MOST_FILES = 10_000
 
@@ -22,7 +23,7 @@ def attach_files(engine: Embedded, source: Source, wanted: Sequence[Wanted] | No
     assert source.file is not None
     try:
         paths = _paths(source.file, engine.places)
-        parquet = [path for path in paths if delimited.begins_with(path, b"PAR1")]
+        parquet = [path for path in paths if begins_with(path, b"PAR1")]
         if not parquet:
             _attach_text(engine, paths, source.sheet, wanted)
         elif parquet == paths:
@@ -86,27 +87,22 @@ def _attach_text(
     alike: dict[tuple[delimited.Layout, tuple[int, ...]], list[Path]] = {}
     for number, path in enumerate(paths):
         names = [one.name for one in wanted or ()]
-        text = delimited.as_utf8(path, engine.scratch / f"{number}.csv", sheet, names, engine)
+        text = as_utf8(path, engine.scratch / f"{number}.utf8", sheet, names, engine.watch)
         layout = delimited.find_layout(text, names)
         if layout is None:
             if len(paths) > 1:  # a month with no rows
                 continue
             raise engine.places.error("source.file", f"{path} is empty.")
+        if text.has_open_quotes:
+            delimited.check_quotes(text, layout, path, engine.watch)
         if wanted is None:
             wanted = [
                 Wanted("source", n) for n in layout.header if n and layout.header.count(n) == 1
             ]
         positions = tuple(find(one, layout.header, engine.places, path.name) for one in wanted)
-        alike.setdefault((layout, positions), []).append(text)
+        alike.setdefault((layout, positions), []).append(text.path)
     if not alike or not wanted:
         raise engine.places.error("source.file", f"{paths[0]} and the files beside it are empty.")
-
-    def view(*, parallel: bool) -> str:
-        return " UNION ALL ".join(
-            layout.view(_listed(files), positions, parallel=parallel)
-            for (layout, positions), files in alike.items()
-        )
-
-    engine.attach(view(parallel=True), wanted, [Kind.TEXT] * len(wanted))
-    engine.serial_view = view(parallel=False)
+    views = [layout.view(_listed(files), positions) for (layout, positions), files in alike.items()]
+    engine.attach(" UNION ALL ".join(views), wanted, [Kind.TEXT] * len(wanted))
     engine.malformed = column("malformed")

@@ -15,10 +15,11 @@ MOST_CLINICIANS = 50_000
 _LONGEST_NAME = 200
 # "NA" and "None" can be real levels: a region, an insurer. These are only how exports write NULL.
 _NO_LEVEL = frozenset(["", "NULL", "null", "NaN", "nan", "\\N", "<NA>", "#N/A"])
+_INVISIBLE = dict.fromkeys([0, 0x1B, 0x200B, 0xFEFF])
 
 
 def tidy(typed: str | None) -> str:
-    name = " ".join(unicodedata.normalize("NFC", typed or "").replace("\u200b", "").split())
+    name = " ".join(unicodedata.normalize("NFC", typed or "").translate(_INVISIBLE).split())
     return MISSING if name in _NO_LEVEL else name[:_LONGEST_NAME]
 
 

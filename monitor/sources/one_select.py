@@ -1,5 +1,7 @@
 """A user's query: one SELECT, and nothing else."""
 
+from itertools import pairwise
+
 from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
 
@@ -26,7 +28,7 @@ def one_select(query: str, dialect_name: str, places: Places) -> tuple[str, str]
     kinds = [token.token_type for token in tokens]
     writes = any(
         kind.name in _WRITES and before not in (TokenType.DOT, TokenType.ALIAS)
-        for before, kind in zip(kinds, kinds[1:], strict=False)
+        for before, kind in pairwise(kinds)
     )
     opens = bool(kinds) and kinds[0] in (TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN)
     if not opens or writes or TokenType.SEMICOLON in kinds:

@@ -2,39 +2,32 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 from sqlalchemy import (
-    CTE,
-    Double,
-    Select,
     case,
-    cast,
-    column,
     func,
-    null,
     or_,
-    select,
-    tuple_,
-    union_all,
 )
-from sqlalchemy.sql.expression import SelectBase
 
 from monitor.sources.bins import follow_up_bin
 from monitor.sources.decisions import Decisions
-from monitor.sources.dialects import DuckDB, Kind, PostgreSQL
+from monitor.sources.dialects import Kind
 from monitor.sources.expressions import Value, edges_reached, one_if, real, whole
 from monitor.sources.levels import MOST_LEVELS, tidy, too_many_levels
 from monitor.sources.numbers import read_finite
 from monitor.sources.reader import MISSING_WORDS
 from monitor.sources.relation import Wanted
 from monitor.sources.wishes import Part
+from monitor.stats.tally import Floats, Ints
 
 # Groups are crossed while that gives at most this many combinations, since one pass over the
 # rows costs less than several. Past it, cells grow with the sum of the levels.
 _MOST_CROSSED = 24
-WINDOW = "window_number"
+PLACE = "place"  # a row's window; -1 or past the last if it is outside them, NULL if undated
+WINDOW = "window_number"  # the same, but NULL unless the row is counted
 DOUBT = "doubt"
 
 
@@ -51,6 +44,7 @@ class Plan:
     keys: dict[Part, str] = field(default_factory=dict)  # the column that holds each part
     texts: dict[str, Wanted] = field(default_factory=dict)  # the keys that are not numbers
     numeric: dict[Wanted, str] = field(default_factory=dict)  # each characteristic's prefix
+    remarks: dict[str, int] = field(default_factory=dict)  # each note's bit in a row's fate
 
     def __post_init__(self) -> None:
         self.reader = self.decisions.reader
@@ -58,11 +52,12 @@ class Plan:
         self._bin = self.reader.let(
             self.decisions.bins.number(self.reader.sql, self.decisions.score)
         )
-        self.tallies = self._plan_tallies()
-        self.panels = self._plan_panels() if "clinician" in wishes.roles else []
+        self.columns[WINDOW] = self.decisions.window
         self.survival = self._plan_survival() if "outcome_time" in wishes.roles else []
         self.table_one = self._plan_table_one() if wishes.characteristics else []
-        self.ledger = self._plan_ledger()
+        self.panels = self._plan_panels() if "clinician" in wishes.roles else []
+        self.tallies = self._plan_tallies()  # last, since the others add notes and doubts
+        self.days = self._plan_days()
 
     def key(self, part: Part) -> str:
         if part not in self.keys:
@@ -74,37 +69,52 @@ class Plan:
                 self.columns[name], self.texts[name] = self.reader.text(part.wanted), part.wanted
         return self.keys[part]
 
-    def _plan_ledger(self) -> Aggregate:
-        """Every row, by day, by reason, and by which notes it has: one bit for each."""
-        decisions, time = self.decisions, self.decisions.time
-        remarks = dict(decisions.notes)
+    def _plan_days(self) -> list[Aggregate]:
+        time = self.decisions.time
+        if time is None:
+            return []
+        self.columns["day_number"] = time.day
+        return [Aggregate(("day_number",), ("n",))]
+
+    def _plan_tallies(self) -> list[Aggregate]:
+        """Of every row. Those that are not counted have no bin, and a fate that says why."""
+        decisions = self.decisions
+        score, treated, outcome = decisions.score, decisions.treated, decisions.outcome
+        measures = {
+            "score_sum": score,
+            "treated": treated,
+            "treated_score_sum": score * treated,
+            "smallest": func.nullif(score, real(0)),
+        }
+        if not decisions.bins.scale.is_risk:
+            measures["smallest"] = case((score > real(0), score))
+        if decisions.early is not None:
+            measures["early"] = decisions.early
+        if outcome is not None and "outcome" in decisions.flags:
+            is_event = outcome == whole(1)
+            measures["outcomes"] = case((is_event, whole(1)), else_=whole(0))
+            measures["treated_outcomes"] = case((is_event, treated), else_=whole(0))
+        crossed = self._crossed(list(decisions.wishes.groups.values())) or [()]
+        bin_key = decisions.bins.split_at_cutoffs(self._bin, score)
+        keys = {
+            PLACE: decisions.place,
+            "fate": self._fate(),
+            "bin": case((decisions.reason == whole(0), bin_key)),
+        }
+        self.columns |= keys | measures
+        return [Aggregate((*keys, *levels), ("n", *measures)) for levels in crossed]
+
+    def _fate(self) -> Value:
+        """A row's reason, and below it one bit for each remark. One key costs less than many sums."""
+        remarks = dict(self.decisions.notes)
         if self.reader.doubts:
             remarks[DOUBT] = or_(*self.reader.doubts)
         self.remarks = {phrase: 2**number for number, phrase in enumerate(remarks)}
-        bits = [case((remarks[r], whole(bit)), else_=whole(0)) for r, bit in self.remarks.items()]
-        keys = {"reason": decisions.reason}
-        if bits:
-            keys["remarks"] = sum(bits[1:], bits[0])
-        if time is not None:
-            keys["day_number"] = case((~time.is_placeholder, time.day))
-        self.columns |= keys | {"smallest": case((decisions.score > real(0), decisions.score))}
-        return Aggregate(tuple(keys), ("n", "smallest"))
+        bits = (case((remarks[r], whole(bit)), else_=whole(0)) for r, bit in self.remarks.items())
+        return sum(bits, self.decisions.reason * whole(2 ** len(remarks)))
 
-    def _plan_tallies(self) -> list[Aggregate]:
-        decisions = self.decisions
-        score, treated, outcome = decisions.score, decisions.treated, decisions.outcome
-        keys = {WINDOW: decisions.window, "bin": decisions.bins.split_at_cutoffs(self._bin, score)}
-        measures = {"score_sum": score, "treated": treated, "treated_score_sum": score * treated}
-        if decisions.early is not None:
-            measures["early"] = decisions.early
-        # A cohort's outcome is censored, so it cannot be counted as a yes or a no.
-        if outcome is not None and not decisions.wishes.cohort:
-            keys["is_known"] = one_if(outcome >= whole(0))  # seldom 0, so cheaper than two sums
-            occurred = self.reader.let(one_if(outcome == whole(1)))
-            measures |= {"outcomes": occurred, "treated_outcomes": occurred * treated}
-        self.columns |= keys | measures
-        crossed = self._crossed(list(decisions.wishes.groups.values())) or [()]
-        return [Aggregate((*keys, *levels), ("n", *measures)) for levels in crossed]
+    def split_fate(self, fate: Floats) -> tuple[Ints, Ints]:
+        return np.divmod(fate.astype(np.int64), 2 ** len(self.remarks))
 
     def _plan_panels(self) -> list[Aggregate]:
         wishes = self.decisions.wishes
@@ -178,65 +188,3 @@ class Plan:
         if len({tidy(spelling).casefold() for spelling in spellings}) > MOST_LEVELS:
             raise too_many_levels(part.wanted, self.reader.places)
         return max(len(spellings), 2)
-
-    def statements(
-        self, only: Aggregate | None = None
-    ) -> Iterator[tuple[list[Aggregate], SelectBase]]:
-        """Each result has a first column that numbers the aggregate to which a row belongs."""
-        main = [self.ledger, *self.tallies]
-        everything = [*main, *self.survival, *self.table_one, *self.panels]
-        relation, sql = self.reader.relation, self.reader.sql
-        batches = [everything]
-        if isinstance(sql, DuckDB):  # apart, the large ones need less memory
-            batches = [main, self.table_one, *([one] for one in self.survival + self.panels)]
-        elif isinstance(sql, PostgreSQL) and not relation.is_costly:
-            # It runs a plain GROUP BY on all cores, but not grouping sets or a shared CTE.
-            batches = (
-                batches
-                if "patient" in self.decisions.wishes.roles
-                else [[one] for one in everything]
-            )
-        for batch in [[only]] if only else filter(None, batches):
-            yield batch, self._statement(batch)
-
-    def _statement(self, batch: list[Aggregate]) -> SelectBase:
-        keys = list(dict.fromkeys(key for one in batch for key in one.keys))
-        measures = list(dict.fromkeys(measure for one in batch for measure in one.measures))
-        needed = {name: self.columns[name] for name in keys + measures if name != "n"}
-        rows, sql = self.reader.steps.select(needed).cte("tm_decisions"), self.reader.sql
-        if len(batch) == 1 or sql.one_pass == "union":
-            if len(batch) > 1 and sql.materialized:
-                rows = rows.prefix_with(sql.materialized)
-            branches = [self._branch(rows, n, one, keys, measures) for n, one in enumerate(batch)]
-            return union_all(*branches) if len(branches) > 1 else branches[0]
-
-        def is_grouped_by(one: Aggregate) -> Value:
-            return sum((func.grouping(column(key)) for key in one.keys), whole(0)) == whole(0)
-
-        most_keys_first = sorted(enumerate(batch), key=lambda pair: -len(pair[1].keys))
-        number = case(*((is_grouped_by(one), whole(n)) for n, one in most_keys_first))
-        sets = func.grouping_sets(*(tuple_(*map(column, one.keys)) for one in batch))
-        results = [
-            number.label("part"),
-            *map(column, keys),
-            *(self._measure(m).label(m) for m in measures),
-        ]
-        return select(*results).select_from(rows).group_by(sets)
-
-    def _branch(
-        self, rows: CTE, number: int, one: Aggregate, keys: list[str], measures: list[str]
-    ) -> Select[tuple[object, ...]]:
-        values = {key: column(key) for key in one.keys} | {
-            m: self._measure(m) for m in one.measures
-        }
-        nothing = {True: self.reader.sql.text(null()), False: cast(null(), Double)}
-        results = [values.get(n, nothing[n in self.texts]).label(n) for n in keys + measures]
-        grouped = select(whole(number).label("part"), *results).select_from(rows)
-        return grouped.group_by(*map(column, one.keys))
-
-    def _measure(self, name: str) -> Value:
-        if name == "n":
-            return func.count()
-        if name == "smallest":
-            return func.min(column(name))
-        return func.sum(self.reader.sql.double(column(name)))

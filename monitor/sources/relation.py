@@ -75,6 +75,8 @@ class Relation(ABC):
     fields: Mapping[Wanted, Field]
     # A user's query or view may take minutes, so it is run as few times as can be.
     is_costly = False
+    # PostgreSQL runs a plain GROUP BY on all cores, but not grouping sets or a shared CTE.
+    scans_in_parallel = False
     # Only in text files: 1 for a row with too few fields, 2 for one with too many.
     malformed: Value | None = None
 

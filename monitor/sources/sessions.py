@@ -128,7 +128,7 @@ def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch) -> None:
             "work_mem": "64MB",
             "jit": "off",
         }
-        connection.execute(select(*(func.set_config(*pair, True) for pair in settings.items())))
+        _set_for_transaction(connection, settings)
     elif name in ("mysql", "mariadb", "oracle"):
         connection.exec_driver_sql("SET TRANSACTION READ ONLY")
     elif name == "sqlite":
@@ -137,6 +137,22 @@ def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch) -> None:
         driver.create_function("floor", 1, lambda x: x if x is None else x // 1, deterministic=True)
         connection.exec_driver_sql("PRAGMA query_only = ON")
         connection.exec_driver_sql("BEGIN")
+
+
+def tune_for_scans(connection: Connection) -> None:
+    """PostgreSQL expects a group for every tenth row, and so would sort the table on one core."""
+    settings = {
+        "enable_sort": "off",
+        "parallel_tuple_cost": "0",
+        "jit": "on",
+        "jit_inline_above_cost": "-1",
+        "jit_optimize_above_cost": "-1",
+    }
+    _set_for_transaction(connection, settings)
+
+
+def _set_for_transaction(connection: Connection, settings: dict[str, str]) -> None:
+    connection.execute(select(*(func.set_config(*pair, True) for pair in settings.items())))
 
 
 def execute(cursor: Any, query: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import CTE, ColumnClause, FromClause, Select, literal_column, select
+from sqlalchemy import CTE, ColumnClause, FromClause, Select, column, literal_column, select
 from sqlalchemy.sql.visitors import iterate
 
 from monitor.sources.dialects import Sql
@@ -35,19 +35,21 @@ class Steps:
 
     def select(self, columns: Mapping[str, Value]) -> Select[Any]:
         """A row for each of the source's, with only the steps that these columns need."""
-        needed = self._used_by(columns.values())
-        for name in reversed(self._named):
-            if name in needed:
-                needed |= self._named[name].uses
-        steps: dict[int, list[Value]] = {}
-        for name, named in self._named.items():
-            if name in needed:
-                steps.setdefault(named.step, []).append(named.value.label(name))
+        live = self._used_by(columns.values())
+        steps: list[list[Value]] = []
+        for number in range(max(self._named[name].step for name in live), -1, -1):
+            made = {
+                name: self._named[name] for name in sorted(live) if self._named[name].step == number
+            }
+            passed = sorted(live - made.keys())
+            steps.insert(
+                0, [*map(column, passed), *(one.value.label(n) for n, one in made.items())]
+            )
+            live = set(passed).union(*(one.uses for one in made.values()))
         # Chained CTEs, since SQLite's parser overflows on nested subqueries.
         rows: CTE = select(*steps[0]).select_from(self._table).where(*self.filters).cte("tm_step0")
-        for number in range(1, len(steps)):
-            step = select(literal_column("*"), *steps[number]).select_from(rows)
-            rows = self.sql.fenced(step).cte(f"tm_step{number}")
+        for number, step in enumerate(steps[1:], 1):
+            rows = self.sql.fenced(select(*step).select_from(rows)).cte(f"tm_step{number}")
         return select(*(value.label(name) for name, value in columns.items())).select_from(rows)
 
     def _used_by(self, values: Iterable[Value]) -> set[str]:

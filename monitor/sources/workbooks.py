@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from monitor.config.values import suggest
 from monitor.sources.delimited import header_row
@@ -21,7 +21,7 @@ def write_sheet(
         raise places.error("source.file", f"{path} unpacks to more than 1 GB. Export it as CSV.")
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            rows = workbook.get_sheet_by_name(_choose(workbook, sheet, names, places)).iter_rows()
+            rows = _sheet(workbook, _choose(workbook, sheet, names, places)).iter_rows()
             with copy.open("w", encoding="utf-8", newline="") as text:
                 csv.writer(text).writerows([_text(cell) for cell in row] for row in rows)
     except CalamineError:
@@ -53,7 +53,7 @@ def _choose(
         return sheets[0]
 
     def merit(name: str) -> tuple[int, ...]:
-        head = workbook.get_sheet_by_name(name).to_python(nrows=200)
+        head = _sheet(workbook, name).to_python(nrows=200)
         found = header_row([[_text(cell) for cell in row] for row in head], names)
         return found[0] if found else (0, 0, 0)
 
@@ -66,6 +66,10 @@ def _choose(
             f"Choose one with {places.setting('source.sheet', alike[0])}.",
         )
     return best
+
+
+def _sheet(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
+    return workbook.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _text(cell: object) -> str:

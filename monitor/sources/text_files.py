@@ -1,0 +1,79 @@
+"""Any exported file as UTF-8 text, which DuckDB can read."""
+
+import codecs
+import gzip
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from monitor.sources.watch import Watch
+
+GZIP = b"\x1f\x8b"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BLOCK = 1 << 20
+_ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\r\n'))
+
+
+class Text(NamedTuple):
+    path: Path
+    has_open_quotes: bool  # some line ends inside one
+
+
+def begins_with(path: Path, *signatures: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(4).startswith(signatures)
+
+
+def unpacked(path: Path) -> BinaryIO:
+    return gzip.open(path) if begins_with(path, GZIP) else path.open("rb")  # type: ignore[return-value]
+
+
+def as_utf8(path: Path, copy: Path, sheet: str | None, names: Sequence[str], watch: Watch) -> Text:
+    """The file itself if it will do; else a converted copy."""
+    if begins_with(path, *_WORKBOOKS):
+        from monitor.sources.workbooks import write_sheet
+
+        write_sheet(path, copy, sheet, names, watch.places)
+        return _scanned(copy, watch)
+    try:
+        return _scanned(path, watch)
+    except UnicodeDecodeError as error:
+        evidence = error.object
+    from charset_normalizer import from_bytes
+
+    encodings = ["utf_16", "utf_16_le", "utf_16_be"] if b"\0" in evidence else ["cp1252"]
+    guess = from_bytes(evidence, cp_isolation=encodings, threshold=1).best()
+    if guess is None:
+        raise watch.places.error(
+            "source.file",
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook. "
+            "Export it as CSV in UTF-8.",
+        )
+    with (
+        io.TextIOWrapper(unpacked(path), guess.encoding, "replace") as text,
+        copy.open("w", encoding="utf-8", newline="") as converted,
+    ):
+        while block := text.read(_BLOCK):
+            watch.check()
+            converted.write(block)
+    return _scanned(copy, watch)
+
+
+def _scanned(path: Path, watch: Watch) -> Text:
+    """All of it, since the first accent may come after a million rows."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    has_open_quotes = False
+    with unpacked(path) as file:
+        start = file.read(4096)
+        if start.count(0) > len(start) / 10 and path.suffix != ".utf8":
+            raise UnicodeDecodeError("utf-8", start, 0, 1, "two bytes to a character")
+        file.seek(0)
+        while block := file.read(_BLOCK) + file.readline(_BLOCK):
+            watch.check()
+            if not block.isascii():
+                decoder.decode(block)
+            if b'"' in block and not has_open_quotes:
+                quotes = block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)
+                has_open_quotes = b'"' in quotes.replace(b'""', b"")
+    return Text(path, has_open_quotes)

@@ -17,10 +17,10 @@ def log(event: str, level: int = logging.INFO, **fields: object) -> None:
 
 
 def log_failure(event: str, error: BaseException, **fields: object) -> None:
-    log(event, logging.ERROR, **fields, **about(error))
+    log(event, logging.ERROR, **fields, **_about(error))
 
 
-def about(error: BaseException) -> dict[str, str]:
+def _about(error: BaseException) -> dict[str, str]:
     """For a bug, where it happened: its message and its locals may hold a row or a password."""
     if isinstance(error, MonitorError):
         return {"error": describe(error)}
@@ -43,7 +43,7 @@ class _Lines(logging.Formatter):
         if hasattr(record, "fields"):
             event, fields = record.msg, record.fields
         if record.exc_info and record.exc_info[1]:
-            fields = {**fields, **about(record.exc_info[1])}
+            fields = {**fields, **_about(record.exc_info[1])}
         if self.as_json:
             line = {"time": time, "level": record.levelname.lower(), "event": event, **fields}
             return json.dumps(line, default=str)

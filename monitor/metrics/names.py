@@ -39,6 +39,7 @@ HELP = {
     "subgroup_treated_ratio": "The share of a subgroup treated in the trailing windows.",
     "subgroup_levels_omitted": "Subgroup levels past the limit on series, which only reports show.",
     "rejected_rows": "Unusable rows in the last closed window, rounded, by reason.",
+    "undated_rows": "Rows of the whole source that fit no window, rounded, by reason.",
     "closed_windows": "Windows whose follow-up is complete.",
     "closed_through_timestamp_seconds": "The end of the last closed window.",
     "data_horizon_timestamp_seconds": "The end of the last day on which the source has decisions.",

@@ -78,6 +78,8 @@ def _headline(summary: Summary, zone: tzinfo) -> Samples:
         yield Sample("baseline_treated_ratio", baseline.treated_share)
     for reason, rows in summary.rejected.items():
         yield Sample("rejected_rows", rows, {"reason": reason})
+    for reason, rows in summary.undated.items():
+        yield Sample("undated_rows", rows, {"reason": reason})
     for measure, value in summary.performance.items():
         yield Sample("outcome_performance", value, {"measure": measure})
     for kind, reason in summary.cannot_judge.items():

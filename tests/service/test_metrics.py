@@ -39,6 +39,7 @@ SUMMARY = Summary(
     levels=[ShownLevel("site", 'St "Mary\'s"\n\\', FIT, CHANGE)],
     contrasts={"baseline": ShownContrast(SPAN, SPAN, CHANGE, CHANGE, CHANGE)},
     rejected={"no score": 20, "no time": None},
+    undated={"time missing": 35},
     performance={"auc": 0.75},
     cannot_judge={"calibration_drift": "no_outcome_follow_up"},
 )
@@ -76,6 +77,7 @@ def test_the_headline_gauge_has_exactly_its_two_labels():
         ("alert", {"kind": "score_shift"}, 0),
         ("alert_acknowledged", {"kind": "drift"}, 0),
         ("outcome_performance", {"measure": "auc"}, 0.75),
+        ("undated_rows", {"reason": "time missing"}, 35),
         ("rejected_rows", {"reason": "no time"}, None),
     ],
 )

@@ -48,7 +48,9 @@ class Kills:
     def trial(self, *, step=None, after=None):
         """Whether the kill landed, and how many messages were repeated."""
         self._reset()
-        was_killed, *_ = self._in_child(step, after)
+        was_killed, _, seconds = self._in_child(step, after)
+        if not was_killed:
+            self.seconds = seconds
         with self.deployment.opened() as store, store.reading() as connection:
             recorded = connection.scalar(text("SELECT count(sent_at) FROM outbox")) - len(OWNERS)
         assert self._in_child()[0] is False

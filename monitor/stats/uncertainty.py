@@ -29,8 +29,10 @@ class Spread:
         sums = np.column_stack([np.bincount(index, column) for column in weighted.T])
         shares = np.bincount(index, n) / n.sum()
         sums -= np.outer(shares, sums.sum(axis=0))
-        # Clusters of unequal size count as fewer, and each pulls the fit towards itself.
-        degrees = 1 / np.sum(shares**2) - 1
+        # Clusters of unequal size count as fewer: what one adds to the excess grows as its square.
+        by_size, by_square = 1 / np.sum(shares**2), np.sum(shares**2) ** 2 / np.sum(shares**4)
+        degrees = max(by_square - 1, min(by_size - 1, FEWEST_DEGREES))
+        # Each also pulls the fit towards itself.
         between = (sums.T / np.maximum(1 - shares, 1e-9)) @ sums
         return cls(between, weighted.T @ influence, degrees)
 

@@ -22,7 +22,6 @@ from monitor.errors import MonitorError, describe
 if TYPE_CHECKING:
     from monitor.config.load import Config
     from monitor.config.model import Model
-    from monitor.counts import Counted
     from monitor.evaluate.findings import Findings
     from monitor.pipeline.cycle import Cycle
     from monitor.store import Store
@@ -109,6 +108,7 @@ def _cycle(config: "Config", store: "Store", model: "Model", now: datetime, **mo
 
 def _print_cycle(model: "Model", cycle: "Cycle") -> None:
     from monitor.cli import words
+    from monitor.cli.attrition import print_rejected
     from monitor.cli.health import print_summary
 
     through = cycle.summary.closed_through
@@ -119,7 +119,7 @@ def _print_cycle(model: "Model", cycle: "Cycle") -> None:
         "bold",
     )
     if cycle.intake:
-        print_left_out(model, cycle.intake.counted, ("rejected",))
+        print_rejected(model, cycle.intake.counted)
         for notice in cycle.intake.notices:
             note(notice)
     if through is None:
@@ -141,15 +141,3 @@ def print_findings(findings: "Findings") -> None:
 
     for paragraph in first_screen(findings):
         say(paragraph)
-
-
-def print_left_out(model: "Model", counted: "Counted", kinds: Sequence[str]) -> None:
-    from monitor.cli import words
-    from monitor.counts import Period, added
-    from monitor.disclosure import Disclosure
-
-    rule, whole = Disclosure.of(model, published=False), Period(counted.windows)
-    for kind in kinds:
-        reasons = added([getattr(whole, kind), counted.undated if kind == "rejected" else {}])
-        for reason, n in rule.reasons(reasons).items():
-            say(f"Rows {kind}, {reason}: {words.count(n)}")

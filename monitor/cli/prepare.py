@@ -75,7 +75,7 @@ def _check_mail(config: "Config") -> str:
 
 def _preview(model: "Model") -> None:
     from monitor.cli import words
-    from monitor.cli.cycles import print_left_out
+    from monitor.cli.attrition import print_attrition
     from monitor.pipeline.preview import preview
     from monitor.report import check_templates
 
@@ -86,7 +86,7 @@ def _preview(model: "Model") -> None:
     counted = found.counted
     if days := words.days(counted.first_day, counted.horizon):
         say(f"Rows from {days}.")
-    print_left_out(model, counted, ("excluded", "rejected", "noted"))
+    print_attrition(model, counted)
     closed = words.plural(found.closed, "window")
     say(f"{closed} would close, {found.in_baseline:,} of them in the baseline.")
     if fit := found.fit:

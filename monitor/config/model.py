@@ -21,7 +21,17 @@ from monitor.config.cohort import EquationInputs
 from monitor.config.report import ReportOptions
 from monitor.config.service import Address
 from monitor.config.source import Columns, Group, Reading, Source
-from monitor.config.values import AnyCase, Day, Duration, Name, Score, Section, Several, Zone
+from monitor.config.values import (
+    AnyCase,
+    Day,
+    Duration,
+    Name,
+    Score,
+    Section,
+    Several,
+    Zone,
+    suggest,
+)
 from monitor.stats.scale import Scale
 from monitor.windows import Unit, Window
 
@@ -121,6 +131,14 @@ class Study(Section):
             )
         if columns.outcome_time and not columns.outcome:
             raise ValueError("`outcome_time` needs `outcome`, to tell events from censoring.")
+        return self
+
+    @model_validator(mode="after")
+    def _side_by_side_is_a_group(self) -> Self:
+        chosen, names = self.report.side_by_side, [group.name for group in self.groups]
+        if chosen and chosen not in names:
+            way_out = suggest(chosen, names) if names else "List it under `groups`."
+            raise ValueError(f'report.side_by_side: "{chosen}" is no group. {way_out}')
         return self
 
     @property

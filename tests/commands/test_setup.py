@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import monitor
@@ -135,3 +136,11 @@ def test_help_and_status_load_no_heavy_library(tmp_path):
         imported = {line.split("|")[-1].strip() for line in lines.splitlines()}
         assert "typer" in imported
         assert not imported & {"pandas", "statsmodels", "matplotlib"}
+
+
+def test_check_shows_attrition_exactly(tmp_path):
+    frame = decisions()
+    frame.loc[:36, "started"] = frame.day - pd.Timedelta(days=1)
+    columns = {"time": "day", "score": "score", "treated_at": "started"}
+    out = Site(tmp_path, frame, columns=columns, follow_up="180d").do("check")
+    assert re.search(r"Before any rule +14,620 *\ntreated before the score +37 +14,583", out)

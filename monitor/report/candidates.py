@@ -8,7 +8,7 @@ import numpy as np
 from monitor.disclosure import has_edge
 from monitor.report.outcomes import Performance
 from monitor.report.periods import ShownPeriod
-from monitor.stats.confusion import Confusion
+from monitor.stats.confusion import Confusion, edge_for
 from monitor.stats.tally import Tally
 from monitor.stats.threshold import Estimate
 
@@ -62,10 +62,7 @@ def round_marks(tally: Tally, taken: list[float]) -> list[Mark]:
 
     marks, shares = [], [flagged(cutoff) for cutoff in taken]
     for score in sorted({quantile(tally, 1 - share) for share in SHARES_FLAGGED}):
-        # By the bins' means, a whole number of points is flagged by a cut-off equal to it.
-        reached = tally.low[tally.score >= score - 1e-9 * abs(score)]
-        if len(reached):
-            edge = min(float(reached[0]), score)
-            if not any(0.8 < flagged(edge) / share < 1.25 for share in shares if share):
-                marks.append(Mark("round", score, edge))
+        edge = edge_for(tally, score)
+        if not any(0.8 < flagged(edge) / share < 1.25 for share in shares if share):
+            marks.append(Mark("round", score, edge))
     return marks

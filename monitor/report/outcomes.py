@@ -12,7 +12,7 @@ from monitor.evaluate.findings import Findings
 from monitor.evaluate.outcomes import levels_side_by_side, periods_side_by_side
 from monitor.stats.calibration import RiskCurve, mean_risk, over_expected, risk_curve
 from monitor.stats.concordance import auc, harrell_c
-from monitor.stats.confusion import MEASURES, Confusion
+from monitor.stats.confusion import MEASURES, Confusion, edge_for
 from monitor.stats.equation import fit_equation
 from monitor.stats.scale import Scale
 from monitor.stats.tally import EMPTY, Floats, Tally
@@ -50,6 +50,11 @@ class Performance:
         return not self._finest.total
 
     @property
+    def is_censored(self) -> bool:
+        """Whether there are follow-up times alone, with no settled outcome to count."""
+        return not self._period.tally().outcome_known.any()
+
+    @property
     def has_curve(self) -> bool:
         return len(self._finest.n) >= FEWEST_BINS and self.auc is not None
 
@@ -73,8 +78,10 @@ class Performance:
     @cached_property
     def harrell_c(self) -> Estimate | None:
         """None without follow-up times, which are counted for everyone only."""
-        table = None if self.is_suppressed or self.level != EVERYONE else self._period.survival
-        return self._rule.estimate(harrell_c(table)) if table else None
+        table = self._period.survival if self.level == EVERYONE else None
+        if not (table and self._rule.allows(table.n.sum(), table.events.sum())):
+            return None
+        return self._rule.estimate(harrell_c(table))
 
     @cached_property
     def _risk_curve(self) -> RiskCurve | None:
@@ -97,9 +104,13 @@ class Performance:
 
     def at(self, cutoff: float) -> dict[str, Estimate] | None:
         """The measures that are defined at a cut-off; None if its counts are suppressed."""
-        if not has_edge(self._finest, cutoff):
+        bins = self._finest
+        if cutoff not in self._edges:
+            cutoff = edge_for(self._exact, cutoff)
+            bins = self._rule.bins(self._exact, [*self._edges, cutoff], outcomes=True)
+        if not has_edge(bins, cutoff):
             return None
-        table = Confusion.of(self._finest, [cutoff])
+        table = Confusion.of(bins, [cutoff])
         measures = {name: self._rule.estimate(table.measure(name).at(0)) for name in MEASURES}
         return {name: value for name, value in measures.items() if value}
 

@@ -58,11 +58,11 @@ class View:
 
     @cached_property
     def current(self) -> ShownPeriod | None:
-        return self._findings.current and self._shown(self._findings.current)
+        return self._shown(self._findings.current) if self._findings.current else None
 
     @cached_property
     def baseline(self) -> ShownPeriod | None:
-        return self._findings.baseline and self._shown(self._findings.baseline)
+        return self._shown(self._findings.baseline) if self._findings.baseline else None
 
     @cached_property
     def contrasts(self) -> dict[str, Compared]:
@@ -112,8 +112,8 @@ class View:
     @cached_property
     def score_range(self) -> tuple[float, float]:
         """Where nearly all the scores lie."""
-        current, outcomes = self._findings.current, self._findings.outcomes
-        tally = pool(period.tally() for period in (current and current.period, outcomes) if period)
+        periods = [self._findings.outcomes, *(shown._practice.period for shown in self.tabled)]
+        tally = pool(period.tally() for period in periods if period)
         return quantile(tally, 0.005), quantile(tally, 0.995)
 
     @cached_property
@@ -124,7 +124,12 @@ class View:
     @cached_property
     def performance(self) -> Performance | None:
         period = self._findings.outcomes
-        return period and Performance(period, self.scale, self._rule, self._edges)
+        return Performance(period, self.scale, self._rule, self._edges) if period else None
+
+    @property
+    def performance_by_period(self) -> list[Performance]:
+        periods = (shown._practice.period for shown in self.tabled)
+        return [Performance(period, self.scale, self._rule, self._edges) for period in periods]
 
     @cached_property
     def panels(self) -> dict[str, Panel]:
@@ -146,8 +151,9 @@ class View:
 
     def turnover(self, signal: Signal) -> ShownTurnover | None:
         """Who is behind a drift alarm; None without a clinician column."""
-        change = signal.change
-        return change and shown_turnover(self._findings, change.span, self._rule, signal.level)
+        if signal.change is None:
+            return None
+        return shown_turnover(self._findings, signal.change.span, self._rule, signal.level)
 
     @cached_property
     def subgroups(self) -> list[ShownSubgroup]:
@@ -160,7 +166,8 @@ class View:
 
     @cached_property
     def clinicians(self) -> ShownVariation | None:
-        return self._findings.current and shown_clinicians(self._findings.current, self._rule)
+        current = self._findings.current
+        return shown_clinicians(current, self._rule) if current else None
 
     @property
     def tabled(self) -> list[ShownPeriod]:

@@ -46,7 +46,8 @@ class Confusion:
         cls, tally: Tally, cutoffs: Sequence[float] | Floats, *, outcomes: bool = True
     ) -> "Confusion":
         """Against the outcome, or else against being treated."""
-        events, known = events_of(tally, outcomes=outcomes)
+        events = tally.outcomes if outcomes else tally.treated
+        known = tally.outcome_known if outcomes else tally.n
         flagged = np.array([tally.flagged(c) for c in cutoffs]).reshape(len(cutoffs), len(known))
         tp, fp = flagged @ events, flagged @ (known - events)
         fn, tn = events.sum() - tp, (known - events).sum() - fp
@@ -67,9 +68,10 @@ class Confusion:
             return (self.tp - self.fp * odds) / self.n, everyone / self.n
 
 
-def events_of(tally: Tally, *, outcomes: bool) -> tuple[Floats, Floats]:
-    """By bin: how many had the outcome, or were treated, and out of how many."""
-    return (tally.outcomes, tally.outcome_known) if outcomes else (tally.treated, tally.n)
+def edge_for(tally: Tally, cutoff: float) -> float:
+    """For a cut-off that is no bin edge: an edge that flags the patients who score exactly it."""
+    reached = tally.low[tally.score >= cutoff - 1e-9 * abs(cutoff)]
+    return float(np.min(reached, initial=cutoff))
 
 
 def _f1(c: Confusion) -> Band:

@@ -102,11 +102,19 @@ class _Profile:
     """A family's fit to some counts, by its shape."""
 
     def __init__(self, family: Family, score: Floats, treated: Floats, n: Floats) -> None:
-        self.form = lambda shape: family.form(shape, (score[0], score[-1]))
-        self.chance = cache(lambda shape: _logistic(self.form(shape), score, treated, n))
-        self.deviance = lambda shape: _deviance(self.chance(shape), treated, n)
+        self._family, self._score, self._counts = family, score, (treated, n)
+        self.chance = cache(self._chance)
         search = minimize_scalar(self.deviance, bounds=family.shapes, options={"xatol": 0.03})
         self.best = float(search.x)
+
+    def form(self, shape: float) -> Form:
+        return self._family.form(shape, (self._score[0], self._score[-1]))
+
+    def _chance(self, shape: float) -> Floats:
+        return _logistic(self.form(shape), self._score, *self._counts)
+
+    def deviance(self, shape: float) -> float:
+        return _deviance(self.chance(shape), *self._counts)
 
     def limit(self, end: float) -> float:
         """The last shape, going towards this end of the range, that the counts still allow."""
@@ -155,7 +163,7 @@ def _isotonic(score: Floats, treated: Floats, n: Floats) -> Floats:
     if not seen.any():
         return np.zeros(len(n))
     fitted = isotonic_regression(treated[seen] / n[seen], weights=n[seen]).x
-    return np.interp(score, score[seen], fitted)
+    return np.asarray(np.interp(score, score[seen], fitted))
 
 
 def _crossing(tally: Tally, chance: float) -> Threshold:

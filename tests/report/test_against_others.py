@@ -103,6 +103,15 @@ def test_harrells_c_is_that_of_lifelines_on_nhanes_mortality(outcome, per_month)
     assert found.performance.harrell_c.value == approx(expected, abs=0.001)
 
 
+def test_any_whole_number_of_points_can_be_asked_about():
+    rows = pd.read_csv(shared_data("support_icu.csv"))
+    found = monitor.analyze(rows, "apache", "treated", outcome="died_30d", scale="points")
+    answered = {points: at for points in range(30, 80) if (at := found.performance.at(points))}
+    assert len(answered) > 40
+    for points, at in answered.items():
+        assert at["ppv"].value == approx(rows.died_30d[rows.apache >= points].mean())
+
+
 def test_net_benefit_is_that_of_dcurves():
     rows = pd.read_csv(shared_data("support_icu.csv"))
     found = monitor.analyze(rows, "risk", "treated", outcome="died_30d").performance

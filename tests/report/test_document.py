@@ -15,12 +15,14 @@ import pytest
 from scipy.special import expit
 
 import monitor
+from monitor.counts import Period
 from monitor.errors import ConfigError
 from monitor.evaluate.findings import evaluate
 from monitor.evaluate.signal import Kind, Signal, Signals
 from monitor.evaluate.trend import MOST_POINTS
 from monitor.report import View, check_templates, figures, headline_performance, render_mail
 from monitor.report.sentences import first_screen
+from monitor.stats.aggregates import Survival
 from monitor.stats.forms import FURTHER_FORMS
 from tests.support.hospital import Practice, changing, model_of, simulate, turning_over
 from tests.support.programs import shared_data
@@ -96,6 +98,22 @@ def test_figures_mark_the_thresholds_where_the_text_puts_them(full, full_figures
     assert np.isnan(line("threshold_plot_later", "NPV").get_ydata()[0])
 
 
+def test_on_whole_points_a_threshold_between_two_is_marked_where_the_higher_is():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"s": rng.poisson(3, 5000)})
+    frame["t"], frame["o"] = rng.random((2, 5000)) < expit(0.6 * frame.s.to_numpy() - 3)
+    results = monitor.analyze(frame, "s", "t", outcome="o", scale="points")
+    marks = {line.get_label()[:16]: line for line in results.figures()["roc"].axes[0].lines}
+    caught = (frame.s[frame.o] >= 4).mean()
+    assert marks["Treatment rate 3"].get_ydata()[0] == pytest.approx(caught, abs=0.005)
+
+
+def test_the_trend_has_a_gap_where_the_data_was_faulty():
+    spoiled = changing(Practice(2000), until=date(2023, 4, 1), rejected=0.9)
+    axes = figures(evaluate(simulate(0, spoiled, years=3.5)))["trend_majority"].axes[0]
+    assert list(np.flatnonzero(np.isnan(axes.lines[0].get_ydata()))) == [36]
+
+
 def test_the_metrics_are_the_figures_in_the_report(full, full_page):
     found = headline_performance(full)
     assert f"AUC {found['auc']:.3f}" in full_page.text
@@ -108,6 +126,22 @@ def test_immature_outcomes_are_left_out():
     for counts in record.closed[-12:]:
         counts.tally().measures[:, 5:] = 0
     assert View(evaluate(record)).performance.span.end == date(2022, 1, 1)
+
+
+def test_with_follow_up_times_alone_harrells_c_is_given_and_nothing_else():
+    findings = findings_of(*drawn(rising)[:2])
+    counts = findings.current.period.windows[0]
+
+    def with_events(events):
+        table = Survival(np.arange(2), np.zeros(2, int), np.array([100.0, 100]), np.array(events))
+        period = Period([replace(counts, survival=table)])
+        return replace(findings, current=replace(findings.current, period=period), outcomes=period)
+
+    # 30 x 90 pairs are in order and 10 x 70 are not; the other 3,000 of 6,400 tie.
+    assert headline_performance(with_events([10.0, 30])) == {"harrell_c": 0.656}
+    text = Page.of(with_events([10.0, 30])).text
+    assert "only Harrell" in text and "0.656" in text and "Sensitivity" not in text
+    assert headline_performance(with_events([1.0, 3])) == {}
 
 
 def test_a_daily_history_is_pooled_for_the_trend():

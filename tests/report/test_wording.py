@@ -77,7 +77,7 @@ def test_the_headline_names_the_kind_of_change(changes, words):
 
 def test_sicker_patients_are_never_called_a_change_in_practice():
     text = said(hospital(mu=-2.9))
-    assert text.startswith("The patients’ scores have shifted.")
+    assert first_screen(hospital(mu=-2.9))[0].endswith("scores have shifted.")
     assert "No change has been detected" in text
     assert "a change in patient mix adds" in text
     assert "down from" not in text and "up from" not in text
@@ -161,23 +161,32 @@ def test_every_other_alert_is_explained(kind):
     change = hospital(majority=0.15).signals.standing[0].change
     facts, words = FACTS[kind]
     signal = Signal(kind, date(2023, 6, 1), Level("sex", "female"), change, facts)
-    assert words in said(standing(hospital(), signal))
+    paragraphs = first_screen(standing(hospital(), signal))
+    assert words in " ".join(paragraphs[:2])
+    assert " ".join(paragraphs).count(paragraphs[0]) == 1
+    drifting = hospital(majority=0.15)
+    assert words in first_screen(standing(drifting, signal, *drifting.signals.standing))[-1]
 
 
 def test_an_alarm_that_rests_on_few_patients_gives_no_size():
     change = replace(hospital(majority=0.15).signals.standing[0].change, treated=7)
     signal = Signal(Kind.SUBGROUP_DRIFT, date(2023, 6, 1), Level("sex", "female"), change)
-    assert "Its size is suppressed" in first_screen(standing(hospital(), signal))[-1]
+    assert "Its size is suppressed" in first_screen(standing(hospital(), signal))[1]
 
 
 def test_faults_their_reasons_and_restatements_are_in_the_report():
     findings = hospital(rejected=0.9)
-    restated = replace(PROVENANCE, restated=[Window(date(2022, 11, 1), date(2022, 12, 1))])
+    restated = replace(
+        PROVENANCE,
+        undated={"time missing": 35, "time unreadable": None},
+        restated=[Window(date(2022, 11, 1), date(2022, 12, 1))],
+    )
     alert = Alert(Kind.REJECTED_ROWS, EVERYONE, date(2023, 2, 1), NOW, acknowledged_at=NOW)
     page = Page.of(findings, [alert], restated)
     assert "Jan 2023 to Jun 2023: many rows are being rejected." in page.text
     assert "A fault in the data may hide a later one." in page.text
     assert int(page.row("no score")[-1].replace(",", "")) > 1000
+    assert "Time missing: 35. Time unreadable: suppressed." in page.text
     assert "acknowledged on 2 Jan 2025" in page.text
     assert "changed the counts of Nov 2022 since" in page.text
 

@@ -22,7 +22,7 @@ ORANGE, SKY = "#e69f00", "#56b4e9"
 INK, GREY, PALE = "#1c2430", "#77808c", "#e6e9ed"
 
 SIZE = (5.0, 3.75)  # inches; small, so that the lettering is still legible on a phone
-PNG_DPI = 200
+PNG_DPI = 180
 STYLE = {
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],

@@ -30,20 +30,24 @@ def roc(view: View, performance: Performance, axes: Axes) -> None:
         f"Score, AUC {formats.three_digits(performance.auc.value)}" if performance.auc else "Score"
     )
     axes.plot([0, 1], [0, 1], color=canvas.PALE, linewidth=1.5)
-    axes.plot(1 - specificity.value, sensitivity.value, color=canvas.INK, label=label)
+    curve = (1 - specificity.value, sensitivity.value)
+    axes.plot(*curve, color=canvas.INK, label=label)
     cutoffs = performance.confusion.cutoff
     for mark in reversed(view.marks):
-        # Read off the curve, so that a cut-off whose own counts are suppressed still has a place.
-        point = [
-            np.interp(mark.edge, cutoffs, v) for v in (1 - specificity.value, sensitivity.value)
-        ]
+        if at := performance.at(mark.edge):
+            point = [1 - at["specificity"].value, at["sensitivity"].value]
+        else:
+            # Its own counts are suppressed, so it is placed between its neighbours on the curve.
+            point = [float(np.interp(mark.edge, cutoffs, axis)) for axis in curve]
         colour, is_guideline = canvas.MARK_STYLES[mark.role]["color"], mark.role == "guideline"
         look = {"color": colour, "mfc": "white" if is_guideline else colour, "ms": 7.5}
         label = canvas.mark_label(mark.role, mark.score, view.scale)
         axes.plot(*point, MARKERS[mark.role], label=label, clip_on=False, **look)
         if is_guideline:
             text = formats.cutoff(mark.score, view.scale)
-            axes.annotate(text, tuple(point), (7, -10), textcoords="offset points", fontsize=8.5)
+            axes.annotate(
+                text, (point[0], point[1]), (7, -10), textcoords="offset points", fontsize=8.5
+            )
     axes.set(xlim=(0, 1), xlabel=f"1 {formats.MINUS} specificity")
     axes.xaxis.set_major_formatter(canvas.score_ticks(Scale.PROBABILITY))
     canvas.share_axis(axes, "Sensitivity")

@@ -52,7 +52,7 @@ def overlaid(view: View, compared: Compared, axes: Axes) -> None:
         (compared.later, canvas.PURPLE, "-", "D"),
     )
     canvas.score_axis(axes, view.scale, limits(view, (p.fit.majority.value for p, *_ in periods)))
-    tops = []
+    tops: list[float] = []
     for period, colour, dashes, marker in periods:
         pad = " " * len(tops)  # the legend shows equal labels once
         tops.append(_equation(axes, period, colour, formats.span(period.span), dashes))
@@ -86,7 +86,7 @@ def _shade_beyond_scores(view: View, axes: Axes) -> None:
     if high - last > 0.15 * (high - low):
         axes.axvspan(last, high, color=canvas.PALE, alpha=0.5, linewidth=0, zorder=0)
         axes.annotate(
-            "few or no patients",
+            "few patients",
             (last, 0),
             (4, 4),
             textcoords="offset points",
@@ -112,7 +112,7 @@ def _equation(
         period.curve(scores),
         _evenly(period.bins, (high - low) / (DOTS if dots else DOTS / 2)),
     )
-    heights = [0.55]
+    bins, heights = bins.where((low <= bins.score) & (bins.score <= high)), [0.55]
     if curve:
         canvas.banded(axes, scores, curve, colour, label=label, linestyle=dashes)
         heights.append(np.nanmax(curve.high, initial=0))
@@ -120,6 +120,8 @@ def _equation(
         rates, face = bins.treated / bins.n, canvas.GREY if dots else colour
         name = dots or ("" if curve else label)
         sizes = canvas.dot_sizes(bins.n) * (1 if dots else 0.5)
-        axes.scatter(bins.score, rates, sizes, face, alpha=0.55, linewidths=0, label=name)
+        axes.scatter(
+            bins.score, rates, sizes, face, alpha=0.55, linewidths=0, label=name, clip_on=False
+        )
         heights.append(rates.max())
     return min(float(max(heights)) + 0.05, 1.0)

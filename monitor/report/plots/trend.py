@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -73,17 +74,24 @@ def _series(
     spans = [point.span for point in view.trend]
     whole = [*spans, *view.faults]
     axes.set_xlim(_x(min(whole).start), _x(max(whole).end))
-    locator = AutoDateLocator(minticks=3, maxticks=7)
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=_is_short(whole)))
+    locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    labels = ConciseDateFormatter(locator, show_offset=False)  # type: ignore[no-untyped-call]
+    axes.xaxis.set(major_locator=locator, major_formatter=labels)
+    # Within one year, no tick names it.
+    if (year := min(whole).start.year) == max(whole).last_day.year:
+        axes.set_xlabel(str(year))
 
     low, high = axes.get_ylim()
     edges = np.array([[_x(span.start), _x(span.end)] for span in spans])
     middles, bounds = edges.mean(axis=1), np.clip([band.low, band.high], low, high)
     # Each window has a block of its own, so that one without a value is a gap.
-    blocks = [np.column_stack([b, b, np.full(len(b), np.nan)]).ravel() for b in bounds]
-    axes.fill_between(edges[:, [0, 1, 1]].ravel(), *blocks, color=colour, alpha=0.2, linewidth=0)
-    axes.plot(middles, band.value, "o-", color=colour, linewidth=1, markersize=3, label=label)
+    lows, highs = [np.column_stack([b, b, np.full(len(b), np.nan)]).ravel() for b in bounds]
+    axes.fill_between(
+        edges[:, [0, 1, 1]].ravel(), lows, highs, color=colour, alpha=0.2, linewidth=0
+    )
+    breaks = np.searchsorted(middles, [_x(span.start) for span in view.faults]).astype(int)
+    line = (np.insert(values, breaks, np.nan) for values in (middles, band.value))
+    axes.plot(*line, "o-", color=colour, linewidth=1, markersize=3, label=label)
     if (above := unreached | (band.value > high)).any():
         heights = np.full(above.sum(), high - 0.02 * (high - low))
         name = "Not reached, or off this axis"
@@ -97,13 +105,8 @@ def _series(
     _shade(axes, list(view.faults), 1, facecolor="none", hatch="////", label="Data fault")
 
 
-def _is_short(spans: Sequence[Window]) -> bool:
-    """Whether no tick may fall on a new year, which leaves the year unsaid."""
-    return min(spans).start.year == max(spans).last_day.year
-
-
-def _shade(axes: Axes, windows: Sequence[Window], height: float, **style: object) -> None:
+def _shade(axes: Axes, windows: Sequence[Window], height: float, **style: Any) -> None:
     if windows:
         bars = [(_x(window.start), window.days) for window in windows]
-        place = {"transform": axes.get_xaxis_transform(), "edgecolor": canvas.GREY, "linewidth": 0}
-        axes.broken_barh(bars, (0, height), **(place | style))
+        place = axes.get_xaxis_transform()
+        axes.broken_barh(bars, (0, height), transform=place, ec=canvas.GREY, lw=0, **style)

@@ -13,9 +13,9 @@ from monitor.stats.scale import Scale
 from monitor.stats.tally import Floats, Ints
 
 RISK_WIDTH = 0.02  # in log-odds
-POINTS_WIDTH = 0.005  # in ln|score|
+POINTS_WIDTH = 0.002  # in ln|score|; points may lie in a narrow range far from zero
 # A risk of exactly 0 or 1 is this many bins from one half; a score of 1 point, from 0 points.
-FAR = 200_000
+FAR = 400_000
 _LAST_RISK_BIN = 900  # beyond it, edges of twelve digits would no longer differ
 _SLOTS = 128  # more than there can be cut-offs
 _FOLLOW_UP_WIDTH = 0.02  # in ln(time)
@@ -60,10 +60,10 @@ class Bins:
         return cutoff * (1 - 1e-15) if percent else cutoff  # 7.3 / 100 is not 0.073
 
     def for_panels(self, number: Value) -> Value:
-        return floor(over(number, 25 if self.scale.is_risk else 20))
+        return floor(over(number, 25 if self.scale.is_risk else 50))
 
     def for_survival(self, number: Value) -> Value:
-        return floor(over(number, 5 if self.scale.is_risk else 2))
+        return floor(over(number, 5))
 
     def edges(self, keys: Floats) -> tuple[Floats, Floats, Ints]:
         """The rising lows and highs of results of `split_at_cutoffs`, and each one's position."""

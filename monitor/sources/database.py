@@ -27,7 +27,7 @@ _NAME_PART = r'"(?:[^"]|"")+"|\[[^\]]+\]|`[^`]+`|[^.]+'
 _KINDS = {
     bool: Kind.BOOLEAN,
     int: Kind.INTEGER,
-    float: Kind.NUMBER,
+    float: Kind.DOUBLE,
     Decimal: Kind.NUMBER,
     str: Kind.TEXT,
     date: Kind.DATE,
@@ -166,7 +166,8 @@ _POSTGRESQL_KINDS = {
     **dict.fromkeys((20, 21, 23), Kind.INTEGER),
     **dict.fromkeys((25, 1043), Kind.TEXT),
     700: Kind.REAL,
-    **dict.fromkeys((701, 1700), Kind.NUMBER),
+    701: Kind.DOUBLE,
+    1700: Kind.NUMBER,
     1082: Kind.DATE,
     1114: Kind.TIMESTAMP,
     1184: Kind.INSTANT,

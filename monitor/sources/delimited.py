@@ -115,7 +115,9 @@ def header_row(
         matches = len(wanted & {folded(cell) for cell in rows[number]})
         return matches, usual > 1 and filled[number] >= usual, -number
 
-    best = max((number for number, count in enumerate(filled) if count), key=merit)
+    candidates = [number for number, count in enumerate(filled) if count]
+    is_plain = merit(candidates[0])[:2] == (len(wanted), True)
+    best = candidates[0] if is_plain else max(candidates, key=merit)
     return (*merit(best)[:2], filled[best]), best
 
 

@@ -41,7 +41,8 @@ SPACES = " \t\r\n\u00a0"
 class Kind(Enum):
     TEXT = auto()
     INTEGER = auto()
-    NUMBER = auto()
+    NUMBER = auto()  # a decimal, or a number of which no more is known
+    DOUBLE = auto()
     REAL = auto()  # single precision
     BOOLEAN = auto()
     DATE = auto()
@@ -51,7 +52,7 @@ class Kind(Enum):
 
     @property
     def is_number(self) -> bool:
-        return self in (Kind.INTEGER, Kind.NUMBER, Kind.REAL)
+        return self in (Kind.INTEGER, Kind.NUMBER, Kind.DOUBLE, Kind.REAL)
 
     @property
     def is_time(self) -> bool:
@@ -67,12 +68,12 @@ class Kind(Enum):
 
 
 _TYPE_NAMES = {
-    Kind.TEXT: "varchar text string enum",
-    Kind.INTEGER: "tinyint smallint integer bigint utinyint usmallint uinteger ubigint "
-    "int2 int4 int8",
-    Kind.NUMBER: "double decimal numeric float8 hugeint",
-    Kind.REAL: "real float float4",
-    Kind.BOOLEAN: "boolean bool",
+    Kind.TEXT: "varchar enum",
+    Kind.INTEGER: "tinyint smallint integer bigint utinyint usmallint uinteger ubigint",
+    Kind.NUMBER: "decimal numeric hugeint",
+    Kind.DOUBLE: "double",
+    Kind.REAL: "real float",
+    Kind.BOOLEAN: "boolean",
     Kind.DATE: "date",
 }
 _KINDS = {name: kind for kind, names in _TYPE_NAMES.items() for name in names.split()}

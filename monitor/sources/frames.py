@@ -8,6 +8,8 @@ import pandas as pd
 from monitor.sources.embedded import Embedded
 from monitor.sources.relation import Wanted, find
 
+_FEW_VALUES = 1000
+
 
 def attach_frame(engine: Embedded, frame: pd.DataFrame, wanted: Sequence[Wanted]) -> None:
     indexes = [name for name in frame.index.names if name is not None and name not in frame]
@@ -38,15 +40,18 @@ def _plain(values: pd.Series) -> pd.Series:
             return pd.Series(np.ascontiguousarray(values, dtype.newbyteorder("=")), copy=False)
         nullable = {"b": "boolean", "i": "Int64", "u": "UInt64"}.get(dtype.kind)
         return values.astype(nullable or ("float32" if "32" in str(dtype) else "float64"))  # type: ignore[call-overload,no-any-return]
-    # Whatever else it holds is read as text, each distinct value converted once.
-    codes, distinct = pd.factorize(values)
-    texts = np.array([_text(value) for value in distinct.tolist()] + [None], dtype=object)
-    text_codes, categories = pd.factorize(texts)
-    if not len(categories):
-        categories = np.array([""], dtype=object)
-    return pd.Series(
-        pd.Categorical.from_codes(text_codes[codes], pd.Index(categories, dtype=object))
-    )
+    if isinstance(dtype, pd.StringDtype) and values[: _FEW_VALUES * 2].nunique() > _FEW_VALUES:
+        return values
+    return _as_categories(values)
+
+
+def _as_categories(values: pd.Series) -> pd.Series:
+    """Whatever else a column holds is read as text, each distinct value converted once."""
+    codes, distinct = pd.factorize(np.asarray(values) if values.dtype == "str" else values)
+    texts = np.array([*map(_text, distinct.tolist()), None], dtype=object)
+    text_codes, names = pd.factorize(texts)
+    categories = pd.Index(names if len(names) else [""], dtype=object)
+    return pd.Series(pd.Categorical.from_codes(text_codes[codes], categories, validate=False))
 
 
 def _text(value: object) -> str:

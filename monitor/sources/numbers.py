@@ -17,11 +17,11 @@ def read_number(reader: Reader, wanted: Wanted, scale: Scale = Scale.POINTS) -> 
     kind = reader.kind(wanted)
     if kind.is_number:
         number = reader.sql.double(reader.raw(wanted))
-    elif kind is Kind.TEXT:
-        number = _from_text(reader, wanted, reader.raw(wanted), scale)
     else:
-        number = _from_text(reader, wanted, reader.let(reader.text(wanted)), scale)
-    return reader.let(over(number, 100) if scale is Scale.PERCENT else number)
+        text = reader.raw(wanted) if kind is Kind.TEXT else reader.let(reader.text(wanted))
+        number = _from_text(reader, wanted, text, scale)
+    number = over(number, 100) if scale is Scale.PERCENT else number
+    return number if kind in (Kind.INTEGER, Kind.REAL, Kind.DOUBLE) else reader.let(number)
 
 
 def is_finite(number: Value) -> Condition:

@@ -63,7 +63,7 @@ def find(wanted: Wanted, names: Sequence[str], places: Places, where: str = "The
 
 def as_text(sql: Sql, value: Value, kind: Kind) -> Value:
     """A whole number reads the same whether or not its column holds fractions or NULLs."""
-    if kind not in (Kind.NUMBER, Kind.REAL):
+    if not kind.is_number or kind is Kind.INTEGER:
         return sql.text(value)
     is_whole = value.between(real(-9e18), real(9e18)) & (value == floor(value))
     return case((is_whole, sql.text(cast(value, BigInteger))), else_=sql.text(value))

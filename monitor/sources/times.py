@@ -42,6 +42,7 @@ class Times:
 
     def __init__(self, reader: Reader, columns: Sequence[Wanted], rules: ZoneRules) -> None:
         self.reader, self.rules = reader, rules
+        self._compares_times = len(columns) > 1
         self._texts = [wanted for wanted in columns if not reader.kind(wanted).is_time]
 
     def read(self, wanted: Wanted) -> Moment:
@@ -127,11 +128,13 @@ class Times:
             utc = let(utc)
             readings.append((rules.local(utc), utc, utc))
         if wall is not None:
-            wall = let(wall)
+            # Each step costs time, and most sources need only the day.
+            wall = let(wall) if self._compares_times else wall
             readings.append((wall, rules.utc(wall), rules.utc(wall, later=True)))
         local, earliest, latest = (
-            let(func.coalesce(*forms) if len(forms) > 1 else forms[0])
+            func.coalesce(*forms) if len(forms) > 1 else forms[0]
             for forms in zip(*readings, strict=True)
         )
         day = let(floor(over(local, DAY)))
+        local, earliest, latest = let(local), let(earliest), let(latest)
         return Moment(wanted, local, day, earliest, earliest if rules.is_fixed else latest)

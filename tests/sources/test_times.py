@@ -123,7 +123,7 @@ def test_impossible_times_are_rejected_and_move_nothing(as_text):
 
 
 def test_a_column_that_holds_no_times_is_refused():
-    with pytest.raises(SourceError, match='"time" that is not a date'):
+    with pytest.raises(SourceError, match='"time" is not a date'):
         only(ROWS.assign(time=np.arange(22_000, 22_200)))  # SAS's days, not a spreadsheet's
 
 

@@ -66,6 +66,7 @@ class ConceptChanges(Section):
     ascvd: ConceptChange = ConceptChange()
     ascvd_event: ConceptChange = ConceptChange()
     diabetes: ConceptChange = ConceptChange()
+    history_of: ConceptChange = ConceptChange()
     smoking_question: ConceptChange = ConceptChange()
     smoker: ConceptChange = ConceptChange()
     non_smoker: ConceptChange = ConceptChange()

@@ -82,6 +82,11 @@ class Decay(_Spelled):
     }
 
 
+def date_of(day: int) -> ColumnElement[date]:
+    """A constant that every engine reads as a date, whatever its language settings."""
+    return DateOf(literal_column(str(max(day, 0))))
+
+
 def among(column: ColumnElement[Any], ids: Collection[int]) -> ColumnElement[bool]:
     """`IN`, with the ids written out: engines limit parameters, and planners read literals."""
     # No concept has a negative id, and an empty list is not SQL.

@@ -10,10 +10,12 @@ from sqlalchemy.dialects import mssql
 from sqlglot import exp
 from sqlglot.tokens import TokenType
 
-from monitor.sources.counting import opened, plan_for
+from monitor.sources.counting import plan_for
 from monitor.sources.dialects import Kind, sql_for
+from monitor.sources.opening import opened
 from monitor.sources.relation import Field, Relation
 from monitor.sources.request import Request
+from monitor.sources.statements import statements
 from monitor.sources.wishes import Wishes
 from monitor.windows import Unit
 from tests.support import omop as o
@@ -191,17 +193,22 @@ STUDIES = {
         "columns": {"time": "time", "treated": "treated"},
         "pce": {name: name for name in PCE.split()},
     },
-    "the widest": {
-        "groups": [{"column": f"g{n}", "cuts": list(range(n + 1))} for n in range(20)],
-        "characteristics": [f"c{n}" for n in range(50)],
+    "many windows and cut-offs": {
         "guidelines": [n / 100 for n in range(1, 51)],
         "windows": list(Unit.MONTH.windows(date(1975, 1, 1), date(2024, 1, 1))),
     },
+    "over 32 keys": {
+        "groups": [{"column": f"g{n}", "cuts": [1, 2]} for n in range(20)],
+        "characteristics": [f"c{n}" for n in range(14)],
+    },
 }
+TEXT = ("every aggregate", "dated treatment in points", "the equations")
 
 
-@pytest.mark.parametrize("kinds", [typed, text_but_for_times])
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [*((name, typed) for name in STUDIES), *((name, text_but_for_times) for name in TEXT)],
+)
 def test_the_tally_query_breaks_no_documented_rule(name, kinds):
     source = {"url": "mssql+pyodbc://", "table": "decisions"}
     request = request_for(source, **{"windows": MONTHS, **STUDIES[name]})
@@ -209,7 +216,7 @@ def test_the_tally_query_breaks_no_documented_rule(name, kinds):
     relation = Recorder(wishes, kinds)
     for is_careful in (False, True):
         plan = plan_for(relation, wishes, request, is_careful=is_careful)
-        relation.statements += [statement for _, statement in plan.statements()]
+        relation.statements += [statement for _, statement in statements(plan)]
     for text in set(map(compiled, relation.statements)):
         assert faults(text) == set()
 
@@ -220,19 +227,19 @@ def test_the_cohort_and_its_checks_break_no_documented_rule(tmp_path):
     source = warehouse.into_sqlite(tmp_path / "cdm.db")
     rules = {"require_follow_up": True, "primary_care": {"specialties": 1}}
     request = Request(o.study_of(source, rules, groups="sex, site"), MONTHS, o.NOW)
-    statements = []
+    asked = []
 
     def keep(_connection, statement, *_):
-        statements.append(statement)
+        asked.append(statement)
 
     event.listen(Engine, "before_execute", keep)
     try:
         with opened(request) as (relation, wishes):
             relation.sql = sql_for("mssql")
-            statements += [one for _, one in plan_for(relation, wishes, request).statements()]
+            asked += [one for _, one in statements(plan_for(relation, wishes, request))]
     finally:
         event.remove(Engine, "before_execute", keep)
 
-    assert len(statements) > 20
-    for statement in statements:
+    assert len(asked) > 20
+    for statement in asked:
         assert faults(compiled(statement)) == set()

@@ -88,6 +88,14 @@ def test_unmapped_statins_are_noticed_and_many_stop_the_count(warehouse, notices
     assert "5% of the statin records" in notices({"tolerated_misses": "10%"})
 
 
+def test_a_long_sound_history_hides_no_recent_gap(warehouse, tmp_path):
+    warehouse.person().screened(400).drug(0, 405, typed="Pitavastatin 2 mg")
+    study = o.study_of(warehouse.into_sqlite(tmp_path / "cdm.db"))
+    assert o.counted(study, o.on(0), o.on(500)).windows[0].tally().total == 201
+    with pytest.raises(SourceError, match="100% of the statin records"):
+        o.counted(study, o.on(300), o.on(500))
+
+
 def test_drugs_newer_than_the_vocabulary_are_noticed(warehouse, notices):
     for _ in range(100):
         warehouse.person().drug(NEW_STATIN, 5)

@@ -13,7 +13,7 @@ from sqlalchemy import select
 from monitor.config.load import validated
 from monitor.config.model import Study
 from monitor.sources import count
-from monitor.sources.counting import opened
+from monitor.sources.opening import opened
 from monitor.sources.request import Request
 from monitor.windows import ALL_TIME, Window
 from tests.support.postgres import load
@@ -49,7 +49,7 @@ SMOKING, SMOKER, FORMER, NEVER = 43054909, 45881517, 45883458, 45879404
 ATORVASTATIN, AMLODIPINE, DIABETES, INFARCTION = 1545958, 1332418, 201820, 4329847
 # Made-up ids, from the range that OMOP leaves to sites.
 STATIN, BRANDED, COMBINATION, PRESSURE_PILL, ASPIRIN = range(2_000_000_001, 2_000_000_006)
-TYPE_2, HEART_ATTACK, SCREENING = range(2_000_000_011, 2_000_000_014)
+TYPE_2, HEART_ATTACK, SCREENING, RATIO = range(2_000_000_011, 2_000_000_015)
 OLD_INFARCTION, IN_PREGNANCY = 314666, 4058243
 VOCABULARY = {
     STATIN: ("atorvastatin 20 MG Oral Tablet", [ATORVASTATIN]),
@@ -61,6 +61,7 @@ VOCABULARY = {
     IN_PREGNANCY: ("Diabetes mellitus in pregnancy", [DIABETES]),
     HEART_ATTACK: ("Acute myocardial infarction", [INFARCTION]),
     OLD_INFARCTION: ("Old myocardial infarction", [INFARCTION]),
+    RATIO: ("Total cholesterol to HDL ratio", [4101713]),
     SCREENING: ("Suspected diabetes mellitus", [2_000_000_099]),
 }
 INDEX, NOW = date(2015, 6, 15), datetime(2030, 1, 1, tzinfo=UTC)

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from sqlalchemy import Connection, Subquery
 
-from monitor.config.cohort import CohortRules, Ranges
+from monitor.config.cohort import YEAR, CohortRules, Ranges
 from monitor.config.model import Study
 from monitor.config.source import Columns
 from monitor.errors import SourceError
@@ -20,8 +20,8 @@ from monitor.windows import Window
 
 @dataclass(frozen=True)
 class Cohort:
-    # Every screen from the first day asked for. Past the last, only its date is right, which
-    # is all that the horizon needs.
+    # Every screen from a year before the days asked for. Outside them only its date is right,
+    # which is all that the horizon needs.
     rows: Subquery
     reasons: tuple[str, ...]  # in the order of the rules
     notices: tuple[str, ...]
@@ -59,10 +59,11 @@ def build_cohort(study: Study, connection: Connection, days: Window) -> Cohort:
         )
     rules = study.source.rules
     cdm = find_tables(connection, study.source.cdm_schema, rules.vocabulary_schema)
-    sets, used, notices = checked_sets(connection, cdm, rules)
-    # Screens before the first day decide which later ones are repeats.
-    first_screen = (days.start - DAY_ZERO - rules.repeat_gap).days
-    timeline = Timeline(cdm, sets, used, rules, first_screen, (days.end - DAY_ZERO).days)
+    start, end = ((day - DAY_ZERO).days for day in (days.start, days.end))
+    sets, used, notices = checked_sets(connection, cdm, rules, start)
+    # Screens before the first day decide which later ones are repeats, and which are stragglers.
+    first_screen = start - max(rules.repeat_gap, YEAR).days
+    timeline = Timeline(cdm, sets, used, rules, first_screen, end)
     rows, reasons = cohort_rows(timeline, study.follow_up)
     return Cohort(rows, reasons, (*notices, *_widened(rules)))
 

@@ -45,7 +45,9 @@ def resolve(connection: Connection, cdm: Cdm, changes: ConceptChanges) -> dict[s
         if change.replace:
             kept, removed = family(change.replace), frozenset[int]()
         else:
-            kept, removed = family(default), family(packaged[name, "remove"])
+            # A broad lipid concept stands alone: below it may lie ratios and subfractions.
+            kept = family(default) | frozenset(packaged[name, "alone"])
+            removed = family(packaged[name, "remove"]).difference(default)
         # The site has the last word: it may add what the defaults remove.
         members = ((kept - removed) | family(change.add)) - family(change.remove)
         names = tuple(words.lower() for concept, words in default.items() if concept in members)

@@ -11,6 +11,7 @@ from sqlalchemy import (
     DateTime,
     FromClause,
     Numeric,
+    Select,
     String,
     cast,
     column,
@@ -89,7 +90,8 @@ def find_tables(connection: Connection, schema: str | None, vocabulary_schema: s
 
 
 def _column_names(connection: Connection, name: str, schema: str | None) -> dict[str, str]:
-    nothing = select(literal_column("*")).select_from(table(name, schema=schema)).where(false())
+    everything: Select[Any] = select(literal_column("*"))
+    nothing = everything.select_from(table(name, schema=schema)).where(false())
     result = connection.execute(nothing)
     names = list(result.keys())
     result.all()

@@ -30,10 +30,10 @@ from sqlalchemy import (
 
 from monitor.config.cohort import CohortRules
 from monitor.sources import pce
-from monitor.sources.expressions import DAY, Condition, Value, one_if, over, whole
+from monitor.sources.expressions import DAY, Condition, Value, one_if, over
 from monitor.sources.omop.concepts import Ids
 from monitor.sources.omop.tables import Cdm
-from monitor.sources.spellings import DateOf, DayNumber, SecondOfDay, among
+from monitor.sources.spellings import DayNumber, SecondOfDay, among, date_of
 
 # The order within a day: a diagnosis on the day is history, and a statin on the day is treatment.
 BEFORE, SCREEN, AFTER = range(3)
@@ -108,7 +108,7 @@ class Timeline:
             .where(
                 among(concept, self.sets["total_cholesterol"] | self.sets["hdl"]),
                 measured.value_as_number.is_not(None),
-                measured.measurement_date >= _date(self.first_screen),
+                measured.measurement_date >= date_of(self.first_screen),
             )
             .group_by(measured.person_id, day)
             .having(func.min(is_hdl) < func.max(is_hdl))
@@ -139,8 +139,8 @@ class Timeline:
             among(measured.measurement_concept_id, self.sets["systolic_pressure"]),
             measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"]),
             measured.measurement_date
-            >= _date(self.first_screen - self.rules.pressure_lookback.days),
-            measured.measurement_date < _date(self.end),
+            >= date_of(self.first_screen - self.rules.pressure_lookback.days),
+            measured.measurement_date < date_of(self.end),
         )
 
     def _periods(self) -> Select[Any]:
@@ -160,7 +160,7 @@ class Timeline:
             lookback = self.rules.antihypertensive_lookback
         return query.where(
             among(drugs.drug_concept_id, self.sets[name] & self.used["drug_exposure"]),
-            last >= _date(self.first_screen - lookback.days),
+            last >= date_of(self.first_screen - lookback.days),
         )
 
     def _conditions(self) -> Select[Any]:
@@ -184,9 +184,13 @@ class Timeline:
         observed, used = self.cdm["observation"], self.used["observation"]
         concept, day = observed.c.observation_concept_id, DayNumber(observed.c.observation_date)
         history, of_history = self._history(concept, used)
+        if headings := self.sets["history_of"] & used:  # the diagnosis is then the value
+            diagnoses = self.sets["ascvd"] | self.sets["diabetes"]
+            by_value, _ = self._history(observed.c.value_as_concept_id, diagnoses)
+            history = func.coalesce(history, case((among(concept, headings), by_value)))
         key = day * 2 + smoking_answer(observed, self.sets)
         return _records(observed.c.person_id, day, BEFORE, history=history, smoking_key=key).where(
-            among(concept, of_history | (smoking_concepts(self.sets) & used))
+            among(concept, of_history | headings | (smoking_concepts(self.sets) & used))
         )
 
     def _procedures(self) -> Select[Any]:
@@ -235,10 +239,6 @@ def pressure_since(key: Value, day: Value) -> Value:
 def smoking_since(key: Value, day: Value | int) -> Value:
     """The status in a smoking key, if it is from this day or later. On one day, smoking wins."""
     return case((key >= day * 2, key % 2))
-
-
-def _date(day: int) -> Value:
-    return DateOf(whole(max(day, 0)))
 
 
 def _records(person_id: Value, day: Value, turn: int, **facts: Value) -> Select[Any]:

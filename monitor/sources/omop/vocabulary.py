@@ -9,10 +9,11 @@ from sqlalchemy import Connection, Select, func, literal_column, or_, select
 
 from monitor.config.cohort import CohortRules
 from monitor.errors import SourceError
+from monitor.sources.expressions import Condition, one_if
 from monitor.sources.omop.concepts import ConceptSet, Ids, resolve
 from monitor.sources.omop.tables import Cdm
 from monitor.sources.omop.timeline import smoking_answer, smoking_concepts
-from monitor.sources.spellings import among
+from monitor.sources.spellings import among, date_of
 
 FEWEST_PEOPLE = 100
 UNMAPPED = 0
@@ -33,7 +34,7 @@ _WITHOUT = {
 
 
 class Use(NamedTuple):
-    records: int
+    records: int  # of drugs, only those from the first day asked for
     name: str | None  # None if `concept` lacks it
 
 
@@ -43,12 +44,17 @@ class Remark(NamedTuple):
 
 
 def checked_sets(
-    connection: Connection, cdm: Cdm, rules: CohortRules
+    connection: Connection, cdm: Cdm, rules: CohortRules, first_day: int
 ) -> tuple[dict[str, Ids], dict[str, Ids], list[str]]:
     """The sets' members, the concepts in use in each table, and notices. Raises on a fault."""
     sets = resolve(connection, cdm, rules.concepts)
-    used = {name: _used(connection, cdm, name, column) for name, (column, _) in _SEARCHED.items()}
-    remarks = list(_Survey(connection, cdm, rules, sets, used).remarks())
+    # Else years of well-mapped history would hide a product that went unmapped last month.
+    is_recent = cdm["drug_exposure"].c.drug_exposure_start_date >= date_of(first_day)
+    used = {
+        table: _used(connection, cdm, table, is_recent if table == "drug_exposure" else None)
+        for table in _SEARCHED
+    }
+    remarks = list(_Survey(connection, cdm, rules, sets, used, is_recent).remarks())
     if any(remark.is_fault for remark in remarks):
         listed = sorted(remarks, key=lambda remark: not remark.is_fault)
         raise SourceError(
@@ -62,9 +68,11 @@ def checked_sets(
     )
 
 
-def _used(connection: Connection, cdm: Cdm, table: str, column: str) -> dict[int, Use]:
+def _used(connection: Connection, cdm: Cdm, table: str, only: Condition | None) -> dict[int, Use]:
+    column = _SEARCHED[table][0]
+    records = func.count() if only is None else func.sum(one_if(only))
     concept_id, concept = cdm[table].c[column], cdm["concept"]
-    counts = select(concept_id, func.count().label("records")).group_by(concept_id).subquery()
+    counts = select(concept_id, records.label("records")).group_by(concept_id).subquery()
     query = select(counts, concept.c.concept_name).outerjoin_from(
         counts, concept, concept.c.concept_id == counts.c[column]
     )
@@ -78,6 +86,7 @@ class _Survey:
     rules: CohortRules
     sets: dict[str, ConceptSet]
     used: dict[str, dict[int, Use]]
+    is_recent: Condition
 
     def remarks(self) -> Iterator[Remark]:
         yield from self._hierarchy()
@@ -99,7 +108,7 @@ class _Survey:
                 "`rules.vocabulary_schema` to where it is.",
                 is_fault=True,
             )
-        if not self._records("drug_exposure", "statin"):
+        if not self.used["drug_exposure"].keys() & self.sets["statin"].members:
             yield Remark(
                 "No record in drug_exposure resolves to a statin, so everyone would read as "
                 "untreated. Check the table, and that concept_ancestor covers RxNorm.",
@@ -160,6 +169,7 @@ class _Survey:
         drugs = self.cdm["drug_exposure"].c
         typed = func.lower(drugs.drug_source_value)
         query = select(func.count()).where(
+            self.is_recent,
             or_(among(drugs.drug_concept_id, unknown), drugs.drug_concept_id.is_(None)),
             or_(*(typed.like(f"%{name}%") for name in self.sets["statin"].names)),
         )
@@ -220,7 +230,7 @@ class _Survey:
         return self._count(query, 1) > 0
 
     def _count(self, query: Select[Any], most: int) -> int:
-        ones = query.with_only_columns(literal_column("1"), maintain_column_froms=True)
+        ones: Select[Any] = query.with_only_columns(literal_column("1"), maintain_column_froms=True)
         return len(self.connection.execute(ones.limit(most)).all())
 
 

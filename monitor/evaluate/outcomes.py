@@ -1,8 +1,6 @@
 """Which patients' outcomes are set side by side."""
 
-from monitor.config.values import suggest
-from monitor.counts import EVERYONE, Level, Period
-from monitor.errors import ConfigError
+from monitor.counts import Level, Period
 from monitor.evaluate.findings import Findings
 
 
@@ -22,15 +20,10 @@ def periods_side_by_side(findings: Findings) -> list[Period]:
 
 def levels_side_by_side(findings: Findings) -> list[Level]:
     """The two largest levels of the chosen group, or else of the first; or none."""
-    period, chosen = findings.outcomes, findings.study.report.side_by_side
-    if period is None:
+    period, study = findings.outcomes, findings.study
+    if period is None or not study.groups:
         return []
-    counted = [level.group for level in period.levels if level != EVERYONE]
-    groups = list(dict.fromkeys([*(group.name for group in findings.study.groups), *counted]))
-    if chosen and chosen not in groups:
-        raise ConfigError(f'report.side_by_side: "{chosen}" is no group. {suggest(chosen, groups)}')
-    levels = [
-        level for level in period.levels if level.group in ([chosen] if chosen else groups[:1])
-    ]
+    chosen = study.report.side_by_side or study.groups[0].name
+    levels = [level for level in period.levels if level.group == chosen]
     levels.sort(key=lambda level: -period.tally(level).outcome_known.sum())
     return sorted(levels[:2]) if len(levels) > 1 else []

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import logit
 
 from monitor.disclosure import Disclosure, ShownCutoff, ShownDifference, ShownFit, has_edge
 from monitor.evaluate.practice import Practice
@@ -75,8 +76,13 @@ class ShownPeriod:
         """The fitted chance of treatment."""
         if not (equation := self._equation):
             return None
-        points = [self._rule.estimate(equation.chance_at(score)) for score in scores]
-        return band_of(points)
+        fit = self.fit
+        if fit.slope and fit.treated_share and fit.rate.value is not None:
+            # The exact line, read at the rate threshold, would give the exact share treated.
+            x = float(equation.form.transform(np.array(fit.rate.value)))
+            intercept = float(logit(fit.treated_share)) - fit.slope * x
+            equation = replace(equation, slope=fit.slope, intercept=intercept)
+        return band_of([self._rule.estimate(equation.chance_at(score)) for score in scores])
 
     @property
     def zones(self) -> ShownZones | None:

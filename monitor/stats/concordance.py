@@ -1,9 +1,9 @@
 """How well a score ranks patients: Harrell's C, and the AUC as its case without time."""
 
 import numpy as np
+from scipy.special import expit, logit, stdtrit
 
 from monitor.stats.aggregates import Survival
-from monitor.stats.confusion import Z
 from monitor.stats.tally import Floats, Tally
 from monitor.stats.threshold import Estimate
 
@@ -43,8 +43,12 @@ def harrell_c(table: Survival) -> Estimate | None:
     # Each patient's pull on the ratio; without time this is DeLong's variance.
     pull = np.array([1, -c]) / pairs
     variance = (pull @ (leading + trailing)) ** 2 @ events + (pull @ as_censored) ** 2 @ censored
-    margin = Z * float(np.sqrt(variance))
-    return Estimate(c, max(c - margin, 0.0), min(c + margin, 1.0))
+    if c in (0, 1):
+        return Estimate(c, c, c)
+    # With few events the variance is itself uncertain, and shrinks as the estimate nears an end.
+    degrees = max(events.sum() - 1, 1)
+    margin = stdtrit(degrees, 0.975) * np.sqrt(variance) / (c * (1 - c))
+    return Estimate(c, float(expit(logit(c) - margin)), float(expit(logit(c) + margin)))
 
 
 def _pairs(others: Floats, bins: np.ndarray) -> Floats:

@@ -61,7 +61,7 @@ def test_the_auc_is_that_of_scikit_learn_with_delongs_interval(case):
     had, had_not = (rows.score[rows.outcome == value].to_numpy() for value in (1, 0))
     pairs = (np.sign(had[:, None] - had_not) + 1) / 2
     error = np.sqrt(pairs.mean(1).var() / len(had) + pairs.mean(0).var() / len(had_not))
-    assert found.high - found.value == approx(1.96 * error, rel=0.01)
+    assert found.high - found.low == approx(2 * 1.96 * error, rel=0.01)
 
 
 def test_calibration_is_that_of_the_rows_and_absent_for_points(case):

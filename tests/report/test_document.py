@@ -221,6 +221,15 @@ def test_no_step_of_a_curve_or_row_of_a_table_holds_a_small_or_exact_count(n):
     assert Page.of(view._findings).text
 
 
+@pytest.mark.parametrize("n", [300, 1500])
+def test_the_drawn_curve_tells_only_the_rounded_share_and_still_meets_the_majority_vote(n):
+    period = View(findings_of(*drawn(rising, n))).current
+    fit = period.fit
+    at_rate, at_majority = period.curve(np.array([fit.rate.value, fit.majority.value])).value
+    assert at_rate == fit.treated_share
+    assert at_majority == pytest.approx(0.5, abs=0.01)
+
+
 def test_attrition_is_listed_in_the_order_of_the_rules():
     findings = findings_of(*drawn(rising)[:2])
     findings.current.period.windows[0].excluded.update(

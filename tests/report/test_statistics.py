@@ -51,7 +51,7 @@ def test_the_interval_of_harrells_c_is_as_wide_as_its_scatter():
         table = Survival(score, time, np.ones(400), 1.0 * (event_at < censored_at))
         found.append(harrell_c(pool_survival([table])))
     scatter = np.std([c.value for c in found])
-    assert np.mean([c.high - c.value for c in found]) == approx(1.96 * scatter, rel=0.12)
+    assert np.mean([c.high - c.low for c in found]) == approx(2 * 1.96 * scatter, rel=0.12)
 
 
 def test_outcomes_that_never_vary_or_never_overlap_give_no_made_up_figure():

@@ -90,7 +90,10 @@ def verdicts(rng):
     causes = {"score understates": {"understated": 0.8}, "other threshold": {"shift": 0.5}}
     for name, cause in causes.items():
         practice = two_groups(rng, BEFORE_2013.n * 4, sicker=0.3, **cause).practice()
-        found[f"{name}: {audit.subgroups(practice, practice.period)[1].verdict}"] = True
+        group = audit.subgroups(practice, practice.period)[1]
+        risk = BEFORE_2013.majority * np.exp(-cause.get("shift", 0) / BEFORE_2013.slope)
+        found[f"{name}: {group.verdict}"] = True
+        found[f"{name}: threshold in observed risk covered"] = covers(group.observed_risk, risk)
     return found
 
 
@@ -205,4 +208,4 @@ if __name__ == "__main__":
     for benchmark in BENCHMARKS:
         if benchmark.__name__ in options.names or not options.names:
             for name, mean in measure(benchmark, options.cohorts).items():
-                print(f"{benchmark.__name__:18} {name:52} {mean:.3f}", flush=True)
+                print(f"{benchmark.__name__:18} {name:56} {mean:.3f}", flush=True)

@@ -1,5 +1,6 @@
 """What worker processes do. The daemon itself never loads the libraries that they need."""
 
+import logging
 from datetime import UTC, datetime
 from threading import Event
 
@@ -24,8 +25,10 @@ def cycle(config: Config, model: Model, forced: bool, cancelled: Event) -> bool:
         (health,), now = store.health([model.name]), datetime.now(UTC)
         if not (forced or health.error or is_due(model, health.last_success, now)):
             return False
-        run_cycle(model, store, now, email=config.email, cancelled=cancelled)
-        return True
+        intake = run_cycle(model, store, now, email=config.email, cancelled=cancelled).intake
+    for notice in intake.notices if intake else ():
+        logs.log("notice", logging.WARNING, model=model.name, text=notice)
+    return True
 
 
 def report(config: Config, model: Model, number: int | None, _: Event) -> str | None:

@@ -15,12 +15,13 @@ from monitor.stats.forms import FURTHER_FORMS
 from tests.support.hospital import Practice, changing, model_of, simulate, turning_over
 from tests.support.reports import PROVENANCE, drawn, findings_of
 
-# Windows, decisions a month and clinicians; each over five years, with every figure and form.
+# Windows, decisions a month, clinicians and subgroups; five years, with every figure and form.
 SIZES = [
-    ("month", 2_000, 60),
-    ("month", 2_000_000, 60),
-    ("day", 20_000, 60),
-    ("month", 20_000, 2000),
+    ("month", 2_000, 60, 2),
+    ("month", 2_000_000, 60, 2),
+    ("day", 20_000, 60, 2),
+    ("month", 20_000, 2000, 2),
+    ("month", 20_000, 60, 50),
 ]
 TRUTHS = {
     "exponential": (lambda s: expit(1 - 4 * np.exp(-6 * s)), np.log(4) / 6),
@@ -31,16 +32,18 @@ COHORTS = 200
 
 
 def time_reports():
-    for window, monthly, clinicians in SIZES:
+    for window, monthly, clinicians, levels in SIZES:
         options = {"forms": FURTHER_FORMS, "chances": "25%, 75%"}
         model = model_of(window=window, groups="group", guidelines="5%, 20%", report=options)
         staffed = turning_over(np.random.default_rng(0), monthly / 2, clinicians, majority=0.1)
-        others = changing(Practice(monthly / 2), majority=0.1)
-        findings = evaluate(simulate(0, {"a": others, "b": staffed}, model))
+        others = changing(Practice(monthly / 2 / (levels - 1)), majority=0.1)
+        practices = dict.fromkeys(map(str, range(levels - 1)), others) | {"staffed": staffed}
+        findings = evaluate(simulate(0, practices, model))
         wall, cpu = time.perf_counter(), time.process_time()
         page = render_report(findings, PROVENANCE)
         print(
-            f"{window} windows, {60 * monthly:,} decisions, {clinicians} clinicians: "
+            f"{window} windows, {60 * monthly:,} decisions, {clinicians} clinicians, "
+            f"{levels} subgroups: "
             f"{time.perf_counter() - wall:.2f} s ({time.process_time() - cpu:.2f} s of CPU), "
             f"{page.count('<img')} figures, {len(page.encode()) / 1e6:.2f} MB"
         )

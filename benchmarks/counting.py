@@ -50,6 +50,7 @@ def files(rows):
     def derived(name, source, select, options=""):
         path = source.with_name(f"{source.stem}-{name}")
         if not path.exists():
+            duckdb.execute("SET enable_progress_bar = false")
             duckdb.execute(f"COPY (SELECT {select} FROM '{source}') TO '{path}' {options}")
         return path
 

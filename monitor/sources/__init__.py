@@ -1,4 +1,12 @@
-"""Files, DataFrames and databases in; tallies and counts of unusable rows out."""
+"""Files, DataFrames and databases in; tallies and counts of unusable rows out.
+
+A count passes through four stages, which `counting` strings together:
+
+- `opening` gives a `Relation`: `files` and `frames` on `embedded` DuckDB, or a `database`.
+- `decisions` cleans its rows in SQL, with `numbers`, `flags` and `times`.
+- `plan` says what is grouped by what, and `statements` how each engine is asked.
+- `cells` holds the answer; `ledger`, `assembly` and `horizon` read it, and `checks` vets it.
+"""
 
 from monitor.sources.counting import count
 from monitor.sources.proposal import Proposal, propose

@@ -80,26 +80,30 @@ class Assembly:
         if len(pseudonyms) > levels.MOST_CLINICIANS:
             raise levels.too_many_levels(self.plan.texts[key], self.plan.reader.places)
         is_named = np.array([name != MISSING for name in names], dtype=bool)
-        for group, parts in self._groups.items():
-            table = self.cells.holding(self.plan.panels, map(self.plan.key, parts))
-            level, named_levels = self._levels(table, group, parts)
+        self._note_clinicians(self.cells[self.plan.panels[0]], key, ledger, names, ids)
+        pending = dict(self._groups)
+        for aggregate in self.plan.panels:
+            table = self.cells.take(aggregate)
             keep = is_named[table[key].astype(int)]
-            if not parts:
-                self._note_clinicians(table, key, ledger, names, ids)
-            window, level = table[WINDOW][keep], level[keep]
-            who, treated = rank[table[key][keep].astype(int)], table["was_treated"][keep]
-            bins = table["panel_bin"][keep]
-            measures = np.column_stack([table["n"], table["score_sum"]])[keep]
-            first, sums = sum_by([_joined(window, level, who, bins, treated)], measures)
-            columns = (
-                pseudonyms[who[first]],
-                bins[first].astype(np.int64),
-                treated[first].astype(np.int64),
-                sums[:, 0],
-                sums[:, 1],
+            table = {name: table.pop(name)[keep] for name in list(table)}
+            who = rank[table[key].astype(int)]
+            for group, parts in list(pending.items()):
+                if {*map(self.plan.key, parts)} <= {*aggregate.keys}:
+                    self._put_panels(table, who, pseudonyms, group, pending.pop(group))
+
+    def _put_panels(
+        self, table: Table, who: Ints, pseudonyms: Ints, group: str, parts: Sequence[Part]
+    ) -> None:
+        level, found = self._levels(table, group, parts)
+        bins, treated = table["panel_bin"], table["was_treated"]
+        joined = _joined(table[WINDOW], level, who, bins, treated)
+        first, sums = sum_by([joined], np.column_stack([table["n"], table["score_sum"]]))
+        for (window, position), rows in _runs(table[WINDOW][first], level[first]):
+            at = first[rows]
+            keys = pseudonyms[who[at]], bins[at].astype(np.int64), treated[at].astype(np.int64)
+            self._put(
+                window, "panels", found[position], Panels(*keys, sums[rows, 0], sums[rows, 1])
             )
-            for (number, code), rows in _runs(window[first], level[first]):
-                self._put(number, "panels", named_levels[code], Panels(*(c[rows] for c in columns)))
 
     def _note_clinicians(
         self, table: Table, key: str, ledger: Ledger, names: list[str], ids: list[int]

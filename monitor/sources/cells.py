@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import closing
 from itertools import count
 from typing import Any
 
@@ -28,8 +29,8 @@ class Cells:
         self._size = 0
         for batch, query in statements(plan, only):
             names = [column.name for column in query.selected_columns]
-            chunks = plan.reader.relation.chunks(query)
-            self._gather(batch, (dict(zip(names, chunk, strict=True)) for chunk in chunks))
+            with closing(plan.reader.relation.chunks(query)) as chunks:  # a stream holds a lock
+                self._gather(batch, (dict(zip(names, chunk, strict=True)) for chunk in chunks))
 
     def __getitem__(self, aggregate: Aggregate) -> Table:
         return self._tables[aggregate]
@@ -39,6 +40,10 @@ class Cells:
         wanted = set(keys)
         tables = (self[one] for one in aggregates if wanted <= set(one.keys))
         return min(tables, key=lambda table: len(table["n"]))
+
+    def take(self, aggregate: Aggregate) -> Table:
+        """For the last time, so that a large result's memory is freed once it has been used."""
+        return self._tables.pop(aggregate)
 
     def vocabulary(self, key: str) -> list[str | None]:
         return list(self._codes[key])
@@ -53,10 +58,15 @@ class Cells:
                 if WINDOW in one.keys:
                     rows = rows[~np.isnan(_floats(chunk[WINDOW][rows]))]
                 names = one.keys + one.measures
-                pieces[one].append({name: self._compact(name, chunk[name][rows]) for name in names})
+                table = {name: self._compact(name, chunk[name][rows]) for name in names}
+                # All keys but the fine bin are small whole numbers, exact in half the space.
+                table |= {key: table[key].astype(np.float32) for key in one.keys if key != "bin"}
+                pieces[one].append(table)
         for one, tables in pieces.items():
             self._tables[one] = {
-                name: np.concatenate([np.empty(0), *(table.pop(name) for table in tables)])
+                name: np.concatenate(
+                    [np.empty(0, np.float32), *(table.pop(name) for table in tables)]
+                )
                 for name in one.keys + one.measures
             }
 

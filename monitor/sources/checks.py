@@ -9,7 +9,7 @@ from monitor.stats.scale import Scale
 
 _STRAY_SHARE = 0.05
 _STRAY_ROWS = 5
-_ENOUGH_TO_TELL = 30  # scores, all of 1% or less, to call one window's scale wrong
+_STRAY_LARGE_SHARE = 0.01  # of values above 1, in a column that really holds probabilities
 
 
 def check_columns(decisions: Decisions, ledger: Ledger, windows: list[WindowCounts]) -> None:
@@ -73,19 +73,19 @@ def without_fractions(decisions: Decisions, windows: list[WindowCounts]) -> list
     if decisions.bins.scale is not Scale.PERCENT or study.reading.small_percentages or not wanted:
         return windows
 
-    def is_small(counts: WindowCounts) -> bool:
-        return bool((counts.tally().score <= 0.01 + 1e-12).all())
-
-    total = sum(counts.tally().total for counts in windows)
-    if not any(map(is_small, windows)) or any(
-        "%" in text for text in reader.relation.sample(wanted)
-    ):
+    large = [counts.tally().n[counts.tally().score > 0.01 + 1e-12].sum() for counts in windows]
+    totals = [counts.tally().total for counts in windows]
+    usual = sum(large) / max(sum(totals), 1)
+    # Far fewer scores above 1% than the other windows would lead one to expect.
+    suspect = [n * usual > 10 * (found + 1) for n, found in zip(totals, large, strict=True)]
+    is_whole_column = usual < _STRAY_LARGE_SHARE and sum(totals) >= _STRAY_ROWS
+    if not (is_whole_column or any(suspect)) or "%" in "".join(reader.relation.sample(wanted)):
         return windows
-    if all(map(is_small, windows)) and total >= 5:
+    if is_whole_column:
         raise reader.places.error(
             wanted.key,
-            f'No value in "{wanted.name}" is above 1. If they are probabilities, set '
-            f"{reader.places.setting('scale', 'probability')}; if every risk is really 1% or "
+            f'Hardly any value in "{wanted.name}" is above 1. If they are probabilities, set '
+            f"{reader.places.setting('scale', 'probability')}; if the risks are really 1% or "
             f"less, {reader.places.setting('reading.small_percentages', 'true')}.",
         )
 
@@ -93,7 +93,4 @@ def without_fractions(decisions: Decisions, windows: list[WindowCounts]) -> list
         reasons = added([counts.rejected, {why.OFF_SCALE: counts.tally().total}])
         return WindowCounts(counts.window, rejected=reasons, excluded=counts.excluded)
 
-    return [
-        rejected(counts) if counts.tally().total >= _ENOUGH_TO_TELL and is_small(counts) else counts
-        for counts in windows
-    ]
+    return [rejected(one) if bad else one for one, bad in zip(windows, suspect, strict=True)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from monitor.counts import Counted
+from monitor.counts import IN_THE_FUTURE, Counted
 from monitor.sources.assembly import Assembly
 from monitor.sources.cells import Cells
 from monitor.sources.checks import check_columns, without_fractions
@@ -63,7 +63,7 @@ def _dated(counted: Counted, cells: Cells, request: Request) -> Counted:
     tomorrow = request.now.astimezone(request.study.timezone).date() + timedelta(days=1)
     days = _days(cells)
     if future := days.within(max(end, tomorrow), date.max).total:
-        counted = replace(counted, undated={**counted.undated, "time in the future": future})
+        counted = replace(counted, undated={**counted.undated, IN_THE_FUTURE: future})
     past = evidence = days.within(start, tomorrow)
     if 0 < past.total < _ENOUGH_FOR_A_HORIZON and start.year > 1902:
         # These few may all be stragglers. The year before them tells.

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date, datetime
 from decimal import Decimal
@@ -87,7 +87,7 @@ class Database(Relation):
         with self._executed(statement) as cursor:
             return [tuple(row) for row in cursor.fetchall()]
 
-    def chunks(self, statement: SelectBase) -> Iterator[Chunk]:
+    def chunks(self, statement: SelectBase) -> Generator[Chunk]:
         with (
             self._cursor() as cursor,
             closing(sessions.stream(cursor, self._compiled(statement))) as rows,

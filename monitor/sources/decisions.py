@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
-from sqlalchemy import and_, case, func, or_
+from sqlalchemy import and_, case, func
 
 from monitor.sources import pce
 from monitor.sources.bins import Bins
 from monitor.sources.dialects import Kind
 from monitor.sources.expressions import (
-    DAY,
     Condition,
     Value,
     one_if,
@@ -148,11 +147,7 @@ class Decisions:
         self._reject(TREATMENT_UNREADABLE, treatment.day.is_(None) & ~reader.is_missing(wanted))
         if self.study.reading.placeholder_treatment == "rejected":
             self._reject(TREATMENT_PLACEHOLDER, treatment.is_placeholder)
-        by_calendar = or_(self._times.is_bare(score), self._times.is_bare(treatment))
-        elapsed = treatment.earliest - score.earliest
-        if treatment.latest is not treatment.earliest:
-            elapsed = case((elapsed < real(0), treatment.latest - score.earliest), else_=elapsed)
-        waited = case((by_calendar, (treatment.day - score.day) * whole(DAY)), else_=elapsed)
+        waited = self._times.between(score, treatment)
         waited = reader.let(case((~treatment.is_placeholder, waited)))
         if not self.wishes.cohort:  # which has a rule of its own
             self._exclude("treated before the score", waited < real(0))
@@ -195,16 +190,16 @@ class Decisions:
             patient = reader.let(
                 case((~reader.is_missing(wanted), reader.sql.trim(reader.text(wanted))))
             )
-        by_time = [] if self.time is None else [self.time.earliest]
-        order = {
+        by_time: list[Value] = [] if self.time is None else [self.time.earliest]
+        orders: dict[str, list[Value]] = {
             "first": [*by_time, self.score.desc()],
             "last": [*(time.desc() for time in by_time), self.score.desc()],
             "highest": [self.score.desc(), *by_time],
-        }[keep]
+        }
         ties = [self.treated.desc(), *([] if self.outcome is None else [self.outcome.desc()])]
         rank = reader.let(
             func.row_number().over(
-                partition_by=[patient, self.place, self.reason], order_by=order + ties
+                partition_by=[patient, self.place, self.reason], order_by=[*orders[keep], *ties]
             )
         )
         self.reasons.append(Reason("excluded", "repeat score for the same patient"))

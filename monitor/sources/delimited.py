@@ -2,10 +2,11 @@
 
 import csv
 import io
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from monitor.sources.embedded import quoted
@@ -16,6 +17,18 @@ from monitor.sources.watch import Watch
 DELIMITERS = ",;\t|"
 _HEAD_BYTES = 1 << 18
 _HEAD_ROWS = 200
+_TELLING_COLUMNS = 8  # beside those in use; reading all would slow a wide file
+_OPTIONS = {
+    "auto_detect": False,
+    "header": False,
+    "hive_partitioning": False,
+    "quote": quoted('"'),
+    "escape": quoted('"'),
+    "strict_mode": False,
+    # With a NULL string that never occurs, NULL marks a field that the row does not have.
+    "null_padding": True,
+    "nullstr": "chr(1)",
+}
 # What query tools print under a result or under its header.
 _FOOTER = (
     r"(?i)^\s*(\(?\d[\d,.]* rows?( affected| selected)?\)?\.?|completion time:.*|[-+= ]+|\x1a)\s*$"
@@ -34,30 +47,35 @@ class Layout:
     def view(self, files: str, positions: Sequence[int]) -> str:
         """All as text, since a type guessed from the first rows can round the later ones."""
         width = len(self.header)
-        fields = ", ".join(f"f{n}: 'VARCHAR'" for n in range(width + 1))
-        # With a NULL string that never occurs, NULL marks a field that the row does not have.
-        reading = (
-            f"read_csv({files}, auto_detect = false, header = false, skip = {self.skip}, "
-            f"delim = {quoted(self.delimiter)}, quote = '\"', escape = '\"', columns = {{{fields}}}, "
-            "null_padding = true, strict_mode = false, nullstr = chr(1), hive_partitioning = false, "
-            f"compression = {quoted('gzip' if self.is_gzip else 'none')}, parallel = {not self.has_open_quotes})"
-        )
-        short = "false" if self.is_ragged else f"f{width - 1} IS NULL"
-        malformed = f"CASE WHEN {short} THEN 1 WHEN f{width} <> '' AND trim(f{width}) <> '' THEN 2 ELSE 0 END"
+        options = {
+            "columns": "{" + ", ".join(f"f{n}: 'VARCHAR'" for n in range(width + 1)) + "}",
+            "delim": quoted(self.delimiter),
+            "skip": self.skip,
+            "compression": quoted("gzip" if self.is_gzip else "none"),
+            "parallel": not self.has_open_quotes,
+            **_OPTIONS,
+        }
+        reading = ", ".join(f"{name} = {value}" for name, value in options.items())
+        is_short = "false" if self.is_ragged else f"f{width - 1} IS NULL"
+        is_long = f"f{width} <> '' AND trim(f{width}) <> ''"
         columns = ", ".join(f"f{position} AS c{n}" for n, position in enumerate(positions))
-        return f"SELECT {columns}, {malformed} AS malformed FROM {reading} WHERE {self._is_data(positions)}"
+        return (
+            f"SELECT {columns}, CASE WHEN {is_short} THEN 1 WHEN {is_long} THEN 2 ELSE 0 END "
+            f"AS malformed FROM read_csv({files}, {reading}) WHERE {self._is_data(positions)}"
+        )
 
     def _is_data(self, positions: Sequence[int]) -> str:
         """Not an empty row, a footer, or the header, which joined files may repeat."""
-        used = sorted({*positions} - {0}) or [min(1, len(self.header) - 1)]
-        rest = ", ".join(f"f{position}" for position in used)
-        last = positions[0]
-        return (
-            f"CASE WHEN f{last} > '/' AND f{last} < ':' AND f{used[0]} > ' ~' THEN true "
-            f"WHEN trim(f{last}, {quoted(chr(0xFEFF) + ' ')}) = {quoted(self.header[last].strip())} THEN false "
-            f"WHEN trim(concat({rest}), ' -\t') <> '' THEN true "
-            f"ELSE trim(f0) <> '' AND NOT regexp_matches(f0, {quoted(_FOOTER)}) END"
-        )
+        leading = range(min(len(self.header) + 1, _TELLING_COLUMNS))
+        others = [f"f{position}" for position in sorted({*positions, *leading} - {0})]
+        key, name = f"f{positions[0]}", self.header[positions[0]]
+        other = f"f{next(filter(None, positions), 1)}"  # which a footer lacks
+        # Nearly every row passes the first test, which is by far the cheapest.
+        return f"""CASE
+            WHEN {key} > '/' AND {key} < ':' AND {key} <> {quoted(name)} AND {other} > '!' THEN true
+            WHEN trim({key}, chr(65279) || ' "') = {quoted(name.strip())} THEN false
+            WHEN trim(concat({", ".join(others)}), ' -' || chr(9)) <> '' THEN true
+            ELSE trim(f0) <> '' AND NOT regexp_matches(f0, {quoted(_FOOTER)}) END"""
 
 
 def find_layout(text: Text, names: Sequence[str]) -> Layout | None:
@@ -81,24 +99,38 @@ def find_layout(text: Text, names: Sequence[str]) -> Layout | None:
     return Layout(delimiter, skip, tuple(header), is_ragged, is_gzip, text.has_open_quotes)
 
 
-def check_quotes(text: Text, layout: Layout, original: Path, watch: Watch) -> None:
+def with_sound_quotes(text: Text, layout: Layout, original: Path, copy: Path, watch: Watch) -> Path:
     """A quote that is never closed would swallow the rows after it without a word."""
     with io.TextIOWrapper(unpacked(text.path), "utf-8-sig", "replace", newline="") as file:
         rows = csv.reader(file, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
-        while True:
-            line = rows.line_num + 1
-            if line % 10_000 == 0:
+        for number in count():
+            if number % 10_000 == 0:
                 watch.check()
+            line = rows.line_num + 1
             try:
                 if next(rows, None) is None:
-                    return
-            except csv.Error:
+                    break
+            except csv.Error as error:
                 if rows.line_num > line:
                     raise watch.places.error(
                         "source.file",
                         f"A quote on line {line} of {original.name} is never closed. "
                         "Mend that line, or export the file again.",
                     ) from None
+                if "end of data" in str(error) and not layout.is_gzip:
+                    return _without_last_field(text.path, layout.delimiter, copy)
+    return text.path
+
+
+def _without_last_field(path: Path, delimiter: str, copy: Path) -> Path:
+    """A file cut off within quotes, with its last row made plainly short."""
+    with Path(shutil.copyfile(path, copy)).open("r+b") as file:
+        start = file.seek(max(0, path.stat().st_size - _HEAD_BYTES))
+        before = file.read().rpartition(b'"')[0]
+        file.seek(start)
+        file.write(before[:-1] if before.endswith(delimiter.encode()) else before + b"?")
+        file.truncate()
+    return copy
 
 
 def header_row(
@@ -109,13 +141,13 @@ def header_row(
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         return None
-    usual = Counter(count for count in filled if count).most_common(1)[0][0]
+    usual = Counter(n for n in filled if n).most_common(1)[0][0]
 
     def merit(number: int) -> tuple[int, ...]:
         matches = len(wanted & {folded(cell) for cell in rows[number]})
         return matches, usual > 1 and filled[number] >= usual, -number
 
-    candidates = [number for number, count in enumerate(filled) if count]
+    candidates = [number for number, n in enumerate(filled) if n]
     is_plain = merit(candidates[0])[:2] == (len(wanted), True)
     best = candidates[0] if is_plain else max(candidates, key=merit)
     return (*merit(best)[:2], filled[best]), best

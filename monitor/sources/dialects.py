@@ -9,6 +9,7 @@ from typing import Any, Literal
 from sqlalchemy import (
     TIMESTAMP,
     Double,
+    Function,
     Integer,
     Select,
     String,
@@ -234,12 +235,12 @@ class Trino(_Modern):
     one_pass = "grouping sets"
 
     def try_number(self, text: Value) -> Value:
-        return getattr(func, "try")(self.double(text), type_=Double)
+        return Function("try", self.double(text), type_=Double)
 
     def seconds(self, time: Value, kind: Kind) -> Value:
         if kind is Kind.INSTANT:
             return func.to_unixtime(time, type_=Double)
-        start = literal_column("TIMESTAMP '1970-01-01 00:00:00'")
+        start: Value = literal_column("TIMESTAMP '1970-01-01 00:00:00'")
         return over(func.date_diff("millisecond", start, cast(time, TIMESTAMP)), 1000)
 
     def matches(self, text: Value, pattern: str) -> Condition:

@@ -2,13 +2,14 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import duckdb
+import numpy as np
 from sqlalchemy import column, table
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -65,8 +66,9 @@ class Embedded(Relation):
     def rows(self, statement: SelectBase) -> list[tuple[Any, ...]]:
         return self._run(statement).fetchall()
 
-    def chunks(self, statement: SelectBase) -> Iterator[Chunk]:
-        yield list(self._run(statement, f" LIMIT {MOST_CELLS + 1}").fetchnumpy().values())
+    def chunks(self, statement: SelectBase) -> Generator[Chunk]:
+        columns = self._run(statement, f" LIMIT {MOST_CELLS + 1}").fetchnumpy()
+        yield [np.asanyarray(values) for values in columns.values()]
 
     def _run(self, statement: SelectBase, ending: str = "") -> duckdb.DuckDBPyConnection:
         self.watch.check()
@@ -105,7 +107,7 @@ def _explained(error: duckdb.Error, places: Places) -> BaseException:
     if isinstance(error, duckdb.OutOfMemoryException):
         cause = "Counting ran out of memory or of temporary disk. Use fewer groups or windows."
     elif line := re.search(r"CSV Error on Line: (\d+)", str(error)):
-        cause = f"The file cannot be read from line {line[1]} on. Look there for an unclosed quote."
+        cause = f"The file cannot be read from line {line[1]} on. Mend it, or export it again."
     else:
         cause = (
             f"The data cannot be read ({type(error).__name__}). A file may be damaged or "

@@ -93,14 +93,16 @@ def _attach_text(
             if len(paths) > 1:  # a month with no rows
                 continue
             raise engine.places.error("source.file", f"{path} is empty.")
+        readable = text.path
         if text.has_open_quotes:
-            delimited.check_quotes(text, layout, path, engine.watch)
+            copy = engine.scratch / f"{number}.mended"
+            readable = delimited.with_sound_quotes(text, layout, path, copy, engine.watch)
         if wanted is None:
             wanted = [
                 Wanted("source", n) for n in layout.header if n and layout.header.count(n) == 1
             ]
         positions = tuple(find(one, layout.header, engine.places, path.name) for one in wanted)
-        alike.setdefault((layout, positions), []).append(text.path)
+        alike.setdefault((layout, positions), []).append(readable)
     if not alike or not wanted:
         raise engine.places.error("source.file", f"{paths[0]} and the files beside it are empty.")
     views = [layout.view(_listed(files), positions) for (layout, positions), files in alike.items()]

@@ -39,7 +39,7 @@ class Flag:
         reading, kind = reader.study.reading, reader.kind(self.wanted)
         yes, no = getattr(reading, self.yes_key, ()), getattr(reading, self.no_key, ())
         meanings = {} if yes else dict.fromkeys(_spellings(YES), 1)
-        meanings |= {} if no else dict.fromkeys(_spellings(NO), 0)
+        meanings |= {} if any(no) else dict.fromkeys(_spellings(NO), 0)
         meanings |= dict.fromkeys(_spellings(yes), 1) | dict.fromkeys(_spellings(no), 0)
         blank = meanings.get("", BLANK)
         if kind is Kind.BOOLEAN:
@@ -59,10 +59,17 @@ class Flag:
         meanings = dict.fromkeys(MISSING_WORDS, blank) | meanings
         text = as_text(reader.sql, raw, kind)
         word = reader.word(text)
-        # Trimming costs more than all else, so clean digits are tried first.
-        clean = [(text == digit, whole(meanings[digit])) for digit in "01" if digit in meanings]
-        by_word = case({w: whole(m) for w, m in meanings.items()}, value=word, else_=whole(UNKNOWN))
-        return case(*clean, else_=by_word) if clean else by_word
+        # Trimming costs more than all else, so the usual spellings are tried first.
+        usual = [one for one in reader.commonest(self.wanted)[:4] if one.isascii()] or ["0", "1"]
+        clean = [
+            (text == one, whole(meanings[one.lower()])) for one in usual if one.lower() in meanings
+        ]
+        clean.append((text == "", whole(blank)))
+        by_word = (
+            (word.in_([w for w in meanings if meanings[w] == meaning]), whole(meaning))
+            for meaning in sorted(set(meanings.values()))
+        )
+        return case(*clean, *by_word, else_=whole(UNKNOWN))
 
     def unclear(self, reader: Reader) -> SourceError:
         places, name = reader.places, self.wanted.name

@@ -12,7 +12,7 @@ _FEW_VALUES = 1000
 
 
 def attach_frame(engine: Embedded, frame: pd.DataFrame, wanted: Sequence[Wanted]) -> None:
-    indexes = [name for name in frame.index.names if name is not None and name not in frame]
+    indexes = [name for name in frame.index.names if isinstance(name, str) and name not in frame]
     names = [str(name) for name in (*frame.columns, *indexes)]
     positions = [find(one, names, engine.places, "The DataFrame") for one in wanted]
 
@@ -30,11 +30,11 @@ def attach_frame(engine: Embedded, frame: pd.DataFrame, wanted: Sequence[Wanted]
 def _plain(values: pd.Series) -> pd.Series:
     dtype = values.dtype
     if isinstance(dtype, pd.PeriodDtype):
-        return values.dt.to_timestamp()
+        return pd.Series(pd.PeriodIndex(values).to_timestamp())
     if dtype.kind == "M" and not isinstance(dtype, pd.ArrowDtype):
         return values if values.dt.tz is None else values.dt.tz_convert("UTC")
     if dtype.kind == "m":
-        return values.dt.total_seconds() / 86_400
+        return pd.Series(pd.TimedeltaIndex(values).total_seconds() / 86_400)
     if dtype.kind in "biuf":
         if isinstance(dtype, np.dtype) and dtype != np.float16:
             return pd.Series(np.ascontiguousarray(values, dtype.newbyteorder("=")), copy=False)

@@ -36,14 +36,17 @@ def read_finite(reader: Reader, wanted: Wanted) -> Value:
 
 def _from_text(reader: Reader, wanted: Wanted, raw: Value, scale: Scale) -> Value:
     sql = reader.sql
-    text = _replaced(sql.trim(sql.text(raw)), {"\u2212": "-"})
+    text = _replaced(sql.trim(reader.unless_blank(sql.text(raw))), {"\u2212": "-"})
     if scale.is_risk:  # no risk has thousands, so a comma is the decimal mark
         # As an exponent, 7.3% becomes the very double that 0.073 is.
         percent = "e-2" if scale is Scale.PROBABILITY else ""
         spelling = {"\u00a0": " ", "\u202f": " ", " %": "%", "%": percent, ",": "."}
-        return func.coalesce(sql.try_number(raw), sql.try_number(_replaced(text, spelling)))
+        seen = "".join(reader.commonest(wanted))
+        usual = {old: new for old, new in spelling.items() if old in seen}
+        quick = _replaced(sql.text(raw), usual) if usual else raw
+        return func.coalesce(sql.try_number(quick), sql.try_number(_replaced(text, spelling)))
     mark = reader.study.reading.decimal_mark
-    if mark is None and (reader.is_careful or _sample_has_comma(reader, wanted)):
+    if mark is None and (reader.is_careful or "," in "".join(reader.commonest(wanted))):
         mark = _settle_mark(reader, wanted)
     if mark is None:
         reader.doubts.append(sql.text(raw).like("%,%"))
@@ -51,7 +54,7 @@ def _from_text(reader: Reader, wanted: Wanted, raw: Value, scale: Scale) -> Valu
     text = reader.let(_replaced(text, {"\u00a0": "", "\u202f": "", " ": "", "'": ""}))
     if mark == "point":
         is_grouped = or_(text.like("%,___"), text.like("%,___.%"))
-        plain = case((is_grouped, _replaced(text, {",": ""})), else_=text)
+        plain: Value = case((is_grouped, _replaced(text, {",": ""})), else_=text)
     else:
         is_grouped = or_(_is_thousands(text, "."), text.like("%.___,%"), text.like("%.___.___"))
         plain = _replaced(case((is_grouped, _replaced(text, {".": ""})), else_=text), {",": "."})
@@ -62,11 +65,6 @@ def _replaced(text: Value, spelling: dict[str, str]) -> Value:
     for old, new in spelling.items():
         text = func.replace(text, old, new)
     return text
-
-
-def _sample_has_comma(reader: Reader, wanted: Wanted) -> bool:
-    relation = reader.relation
-    return not relation.is_costly and any("," in text for text in relation.sample(wanted))
 
 
 def _is_thousands(text: Value, mark: str) -> Condition:

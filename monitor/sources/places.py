@@ -28,11 +28,11 @@ class Places:
         if self.model:
             return f"`{section}: {{{name}: {value}}}`" if section else f"`{name}: {value}`"
         if self.is_call:
-            return f'`{section}={{"{name}": "{value}"}}`' if section else f'`{name}="{value}"`'
-        return f"`--set {key}={value}`" if section else f"`--{name} {value}`"
+            return f"`{name}=True`" if value == "true" else f'`{name}="{value}"`'
+        return f"`{self._option(key)}`" if value == "true" else f"`{self._option(key)} {value}`"
 
     def _option(self, key: str) -> str:
-        name = key.removeprefix("columns.")
+        name = key.removeprefix("columns.").removeprefix("reading.").removeprefix("source.")
         if self.is_call or "." in name:
             return name
         singular = {"groups": "group", "characteristics": "characteristic"}

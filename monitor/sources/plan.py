@@ -105,7 +105,7 @@ class Plan:
         return [Aggregate((*keys, *levels), ("n", *measures)) for levels in crossed]
 
     def _fate(self) -> Value:
-        """A row's reason, and below it one bit for each remark. One key costs less than many sums."""
+        """A row's reason, and a bit for each remark. One key costs less than many sums."""
         remarks = dict(self.decisions.notes)
         if self.reader.doubts:
             remarks[DOUBT] = or_(*self.reader.doubts)
@@ -156,7 +156,8 @@ class Plan:
         kind = self.reader.kind(wanted)
         if self.decisions.wishes.cohort or not (kind.is_number or kind is Kind.TEXT):
             return kind.is_number
-        values = [v for v in self.reader.relation.sample(wanted) if v.lower() not in MISSING_WORDS]
+        sample = self.reader.relation.sparse_sample(wanted)
+        values = [v for v in sample if v.lower() not in MISSING_WORDS]
         if not values:
             return kind.is_number
         numbers = [v for v in values if re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", v)]

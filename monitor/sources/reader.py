@@ -1,8 +1,9 @@
 """What the readers of numbers, flags and times share."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
-from sqlalchemy import func
+from sqlalchemy import case, func
 
 from monitor.config.model import Study
 from monitor.sources.dialects import Kind, Sql
@@ -12,6 +13,7 @@ from monitor.sources.relation import Relation, Wanted, as_text
 from monitor.sources.steps import Steps
 
 MISSING_WORDS = ("", "null", "nan", "na", "n/a", "#n/a", "none", "nat", "<na>", "\\n", ".", "-")
+_COMMON_BLANKS = ("", "NULL", "NA")
 
 
 @dataclass
@@ -53,4 +55,15 @@ class Reader:
         raw = self.raw(wanted)
         if self.kind(wanted) in (Kind.INTEGER, Kind.BOOLEAN) or self.kind(wanted).is_time:
             return raw.is_(None)
-        return raw.is_(None) | self.word(self.sql.text(raw)).in_(MISSING_WORDS)
+        text = self.sql.text(raw)
+        is_plainly = raw.is_(None) | text.in_(_COMMON_BLANKS)
+        return case((is_plainly, 1), (self.word(text).in_(MISSING_WORDS), 1), else_=0) == 1
+
+    def unless_blank(self, text: Value) -> Value:
+        """NULL for the commonest blanks, since a failed cast is slow."""
+        return case((text.not_in(_COMMON_BLANKS), text))
+
+    def commonest(self, wanted: Wanted) -> list[str]:
+        """Values from the first rows, to try cheap readings on. They never change a result."""
+        sample = [] if self.relation.is_costly else self.relation.sample(wanted)
+        return [text for text, _ in Counter(sample).most_common()]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -84,7 +84,7 @@ class Relation(ABC):
     def rows(self, statement: SelectBase) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
-    def chunks(self, statement: SelectBase) -> Iterator[Chunk]: ...
+    def chunks(self, statement: SelectBase) -> Generator[Chunk]: ...
 
     def text(self, field: Field) -> Value:
         return as_text(self.sql, field.column, field.kind)
@@ -92,6 +92,14 @@ class Relation(ABC):
     def sample(self, wanted: Wanted) -> list[str]:
         """A column's values in the first rows, as text; those that are not blank."""
         return self._head[wanted]
+
+    def sparse_sample(self, wanted: Wanted) -> list[str]:
+        """The same, looking further if the first rows have none."""
+        if found := self.sample(wanted):
+            return found
+        text = self.sql.trim(self.text(self.fields[wanted]))
+        present = select(text.label("t")).select_from(self.table).where(text != "")
+        return [value for (value,) in self.rows(present.limit(SAMPLE_ROWS))]
 
     @cached_property
     def _head(self) -> dict[Wanted, list[str]]:

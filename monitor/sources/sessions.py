@@ -124,6 +124,7 @@ def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch) -> None:
             "statement_timeout": str(math.ceil(watch.limit.total_seconds() * 1000)),
             "TimeZone": zone.key,
             "DateStyle": "ISO",
+            "synchronize_seqscans": "off",  # so that the first rows are the same each time
             "extra_float_digits": "3",
             "work_mem": "64MB",
             "jit": "off",

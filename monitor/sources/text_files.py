@@ -39,25 +39,31 @@ def as_utf8(path: Path, copy: Path, sheet: str | None, names: Sequence[str], wat
     try:
         return _scanned(path, watch)
     except UnicodeDecodeError as error:
-        evidence = error.object
-    from charset_normalizer import from_bytes
-
-    encodings = ["utf_16", "utf_16_le", "utf_16_be"] if b"\0" in evidence else ["cp1252"]
-    guess = from_bytes(evidence, cp_isolation=encodings, threshold=1).best()
-    if guess is None:
+        encoding = _encoding_of(error.object)
+    if encoding is None:
         raise watch.places.error(
             "source.file",
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook. "
             "Export it as CSV in UTF-8.",
         )
     with (
-        io.TextIOWrapper(unpacked(path), guess.encoding, "replace") as text,
+        io.TextIOWrapper(unpacked(path), encoding, "replace") as text,
         copy.open("w", encoding="utf-8", newline="") as converted,
     ):
         while block := text.read(_BLOCK):
             watch.check()
             converted.write(block)
     return _scanned(copy, watch)
+
+
+def _encoding_of(evidence: bytes) -> str | None:
+    if len(evidence) < 4:  # the file was cut off within its last character
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    encodings = ["utf_16", "utf_16_le", "utf_16_be"] if b"\0" in evidence else ["cp1252"]
+    guess = from_bytes(evidence, cp_isolation=encodings, threshold=1).best()
+    return guess.encoding if guess else None
 
 
 def _scanned(path: Path, watch: Watch) -> Text:
@@ -76,4 +82,5 @@ def _scanned(path: Path, watch: Watch) -> Text:
             if b'"' in block and not has_open_quotes:
                 quotes = block.translate(None, _ALL_BUT_QUOTES_AND_LINE_ENDS)
                 has_open_quotes = b'"' in quotes.replace(b'""', b"")
+    decoder.decode(b"", final=True)
     return Text(path, has_open_quotes)

@@ -1,16 +1,16 @@
-"""Times held as text: the layouts that are read, and whether the day or the month comes first."""
+"""Times held as text: the layouts that are read."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from datetime import date
-from typing import NamedTuple, get_args
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from sqlalchemy import and_, case, func, or_, select
+from sqlalchemy import and_, case, func, or_
 
 from monitor.config.source import DateOrder
 from monitor.sources.expressions import (
     DAY,
+    Condition,
     Value,
     days_since_1970,
     floor,
@@ -19,12 +19,11 @@ from monitor.sources.expressions import (
     whole,
 )
 from monitor.sources.reader import Reader
-from monitor.sources.relation import Wanted
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = f"({'|'.join(MONTHS)})[a-z]*[.]?"
 _SHORT, _YEAR = "([0-9]{1,2})", "([0-9]{4}|[0-9]{2})"
-_NUMERIC = f"{_SHORT}[-/.] ?{_SHORT}[-/.] ?{_YEAR}"
+NUMERIC = f"{_SHORT}[-/.] ?{_SHORT}[-/.] ?{_YEAR}"
 _WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _OFFSET = "(z|utc|gmt|[-+][0-9]{2}:?[0-9]{2}|[-+][0-9]{2})"
 # Hour, minute, second, "a" or "p", and offset.
@@ -34,7 +33,7 @@ _CLOCK = (
 )
 _COMPACT_CLOCK = f"t?([0-9]{{2}})([0-9]{{2}})([0-9]{{2}}(?:[.][0-9]+)?)?(){_OFFSET}?"
 _COMPACT_DATE = "(000[01]|1[789][0-9]{2}|2[0-9]{3}|9999)([01][0-9])([0-3][0-9])"
-_FIELDS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
+FIELDS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 _LAYOUTS = (
     (f"([0-9]{{4}})[-/.]{_SHORT}[-/.]{_SHORT}{_CLOCK}", "ymd"),
     (f"{_WEEKDAY}{_SHORT}[-/. ]*{_MONTH}[-/, ]*{_YEAR}{_CLOCK}", "dmy"),
@@ -43,7 +42,9 @@ _LAYOUTS = (
     (_COMPACT_DATE + _CLOCK, "ymd"),
     (_COMPACT_DATE + _COMPACT_CLOCK, "ymd"),
 )
-_LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
+LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
+_SERIAL = "[0-9]{1,7}([.,][0-9]{1,20})?"
+_ANY_LAYOUT = "|".join([NUMERIC + _CLOCK, *(pattern for pattern, _ in _LAYOUTS)])
 _SERIAL_OF_1970 = 25_569
 # 1980 to 2049. Outside it lie SAS's and MUMPS's day counts, which start in other years.
 _SERIALS = (29_221, 54_789)
@@ -58,8 +59,8 @@ class Parsed(NamedTuple):
 def parse(reader: Reader, text: Value, order: DateOrder | None) -> Parsed:
     """In arithmetic alone, so that every engine agrees and none raises on 31 February."""
     sql, let = reader.sql, reader.let
-    text = let(func.lower(func.replace(sql.trim(text), "\u202f", " ")))
-    layouts = [*_LAYOUTS, *([(_NUMERIC + _CLOCK, _FIELDS[order])] if order else [])]
+    text = let(_tidied(reader, text))
+    layouts = [*_LAYOUTS, *([(NUMERIC + _CLOCK, FIELDS[order])] if order else [])]
     rewritten = []
     for pattern, fields in layouts:
         groups = [*(fields.index(field) + 1 for field in "ymd"), 4, 5, 6, 7, 8]
@@ -71,7 +72,7 @@ def parse(reader: Reader, text: Value, order: DateOrder | None) -> Parsed:
     )
     century = case(
         (func.length(year) > whole(2), whole(0)),
-        (sql.double(year) <= whole(_LAST_SHORT_YEAR), whole(2000)),
+        (sql.double(year) <= whole(LAST_SHORT_YEAR), whole(2000)),
         else_=whole(1900),
     )
     year, day = let(sql.double(year) + century), let(sql.double(day))
@@ -94,14 +95,25 @@ def parse(reader: Reader, text: Value, order: DateOrder | None) -> Parsed:
     )
     wall = case(
         (is_real, days * whole(DAY) + hours * whole(3600) + minute * whole(60) + second),
-        (or_(year < whole(1901), month + day == whole(0)), real(LONG_AGO)),  # like 0000-00-00
+        (
+            or_(~year.between(whole(1901), whole(2200)), month + day == whole(0)),
+            real(LONG_AGO),
+        ),  # like 0000-00-00
         else_=_spreadsheet_seconds(reader, text),
     )
     return Parsed(let(wall), let(_offset_seconds(reader, offset)))
 
 
+def may_parse(reader: Reader, text: Value) -> Condition:
+    return reader.sql.matches(_tidied(reader, text), f"^(?:{_ANY_LAYOUT}|{_SERIAL})$")
+
+
+def _tidied(reader: Reader, text: Value) -> Value:
+    return func.lower(func.replace(reader.sql.trim(text), "\u202f", " "))
+
+
 def _spreadsheet_seconds(reader: Reader, text: Value) -> Value:
-    is_serial = reader.sql.matches(text, "^[0-9]{1,7}([.,][0-9]{1,20})?$")
+    is_serial = reader.sql.matches(text, f"^{_SERIAL}$")
     serial = reader.let(case((is_serial, reader.sql.double(func.replace(text, ",", ".")))))
     seconds = floor((serial - whole(_SERIAL_OF_1970)) * whole(DAY) + real(0.5))
     return case(
@@ -122,65 +134,13 @@ def _offset_seconds(reader: Reader, offset: Value) -> Value:
 
 
 def looks_like_a_time(text: str) -> bool:
-    patterns = [_NUMERIC + _CLOCK, *(pattern for pattern, _ in _LAYOUTS)]
-    return any(re.fullmatch(pattern, text.lower()) for pattern in patterns)
-
-
-def needs_order(sample: Iterable[str]) -> bool:
-    return any(map(re.compile(_NUMERIC + "(?![0-9])").match, sample))
-
-
-def settle_order(reader: Reader, columns: Sequence[Wanted]) -> DateOrder | None:
-    """From the whole of the columns, so that every cycle reads them the same way."""
-    relation = reader.relation
-    written: dict[Wanted, set[tuple[str, ...]]] = {}
-    for wanted in columns:
-        text = relation.text(relation.fields[wanted])
-        starts = select(func.substr(text, whole(1), whole(13)).label("t")).select_from(
-            relation.table
-        )
-        start = starts.subquery("tm_starts").c.t
-        found = relation.rows(select(start).group_by(start).limit(1_000_000))
-        pattern = re.compile(_NUMERIC + "(?![0-9])")
-        matches = (pattern.match(text.strip()) for (text,) in found if text)
-        written[wanted] = {match.groups() for match in matches if match}
-    dates = set().union(*written.values())
-    if not dates:
-        return None
-    readings = {order: [_date(parts, order) for parts in dates] for order in get_args(DateOrder)}
-    readable = [any(days) for days in zip(*readings.values(), strict=True)]
-    fitting = [order for order, days in readings.items() if list(map(bool, days)) == readable]
-    if len({tuple(readings[order]) for order in fitting}) == 1:
-        return fitting[0]  # type: ignore[no-any-return]
-    wanted = next(wanted for wanted in columns if written[wanted])
-    choices = fitting or ["day-first", "month-first"]
-    cause = (
-        f"could be read {' or '.join(choices)}, and no value in the column settles it"
-        if fitting
-        else "are day-first in some rows and month-first in others. Export them in one form, or "
-        "have the rest rejected"
-    )
-    settings = " or ".join(reader.places.setting("reading.date_order", order) for order in choices)
-    raise reader.places.error(wanted.key, f'The dates in "{wanted.name}" {cause}. Set {settings}.')
-
-
-def _date(parts: tuple[str, ...], order: DateOrder) -> date | None:
-    year, month, day = (parts[_FIELDS[order].index(field)] for field in "ymd")
-    if len(year) == 1 or len(day) > 2:
-        return None
-    number = int(year)
-    if len(year) == 2:
-        number += 2000 if number <= _LAST_SHORT_YEAR else 1900
-    try:
-        # A placeholder may be written in another order than the real dates.
-        return date(number, int(month), int(day)) if 1900 < number <= 2200 else None
-    except ValueError:
-        return None
+    return bool(re.fullmatch(_ANY_LAYOUT, text.lower()))
 
 
 _QUICK = re.compile(
     r"(?:(?P<iso>\d{4}(?P<a>[-/])\d\d(?P=a)\d\d)|(?P<compact>\d{8})"
-    r"|(?P<numeric>\d\d?(?P<b>[-/.])\d\d?(?P=b)\d{4})|\d\d?(?P<c>[- ])[A-Za-z]{3}(?P=c)\d{4})"
+    r"|(?:(?P<numeric>\d\d?(?P<b>[-/.])\d\d?(?P=b))|\d\d?(?P<c>[- ])[A-Za-z]{3}(?P=c))"
+    r"(?P<century>\d\d)?\d\d)"
     r"(?:(?P<gap>[ T])\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d{1,6})?)?(?P<half> [AP]M)?"
     r"(?P<offset>Z|[-+]\d\d(?::?\d\d)?)?)?"
 )
@@ -195,16 +155,18 @@ def quick_formats(sample: Iterable[str], order: DateOrder | None) -> list[str]:
         if match and (not match["numeric"] or order in ("day-first", "month-first")):
             seen[_format(match, order)] += count
     formats = [form for form, _ in seen.most_common(4)]
-    return [form for form in formats if ("%z" in form) == ("%z" in formats[0])]
+    formats += [re.sub("[ T]%[HI].*", "", form) for form in formats]  # placeholders have no clock
+    return [form for form in dict.fromkeys(formats) if ("%z" in form) == ("%z" in formats[0])]
 
 
 def _format(match: re.Match[str], order: DateOrder | None) -> str:
+    year = "%Y" if match["century"] else "%y"
     if match["iso"] or match["compact"]:
         day = (match["a"] or "").join(["%Y", "%m", "%d"])
     elif match["numeric"]:
-        day = match["b"].join(["%d", "%m", "%Y"] if order == "day-first" else ["%m", "%d", "%Y"])
+        day = match["b"].join(["%d", "%m", year] if order == "day-first" else ["%m", "%d", year])
     else:
-        day = match["c"].join(["%d", "%b", "%Y"])
+        day = match["c"].join(["%d", "%b", year])
     if not match["gap"]:
         return day
     endings = {"seconds": ":%S", "fraction": ".%f", "half": " %p", "offset": "%z"}

@@ -9,8 +9,9 @@ from sqlalchemy import and_, case, false, func, literal, or_, true
 
 from monitor.config.source import DateOrder
 from monitor.sources import time_text
+from monitor.sources.date_order import date_order
 from monitor.sources.dialects import Kind, SQLite
-from monitor.sources.expressions import DAY, Condition, Value, floor, over, real, whole
+from monitor.sources.expressions import DAY, Condition, Value, floor, one_if, over, real, whole
 from monitor.sources.reader import Reader
 from monitor.sources.relation import Wanted
 from monitor.sources.zones import ZoneRules
@@ -52,7 +53,17 @@ class Times:
         seconds = reader.sql.seconds(reader.raw(wanted), kind)
         return self._moment(wanted, *((None, seconds) if kind is Kind.INSTANT else (seconds, None)))
 
-    def is_bare(self, moment: Moment) -> Condition:
+    def between(self, start: Moment, end: Moment) -> Value:
+        """In seconds: as elapsed, or by whole calendar days if either is a bare date."""
+        elapsed = end.earliest - start.earliest
+        if not self.rules.is_fixed:
+            elapsed = case((elapsed < real(0), end.latest - start.earliest), else_=elapsed)
+        # Midnight on the same day is a date among times, far more often than an earlier time.
+        is_same_date = end.local == start.day * whole(DAY)
+        by_calendar = or_(self._is_bare(start), self._is_bare(end), is_same_date)
+        return case((by_calendar, (end.day - start.day) * whole(DAY)), else_=elapsed)
+
+    def _is_bare(self, moment: Moment) -> Condition:
         """A date with no time of day, even where it is stored as a time at midnight."""
         reader, wanted = self.reader, moment.wanted
         if reader.kind(wanted) is Kind.DATE:
@@ -83,13 +94,7 @@ class Times:
 
     @cached_property
     def _order(self) -> DateOrder | None:
-        reader = self.reader
-        if reader.study.reading.date_order:
-            return reader.study.reading.date_order
-        samples = (reader.relation.sample(wanted) for wanted in self._texts)
-        if reader.is_careful or any(map(time_text.needs_order, samples)):
-            return time_text.settle_order(reader, self._texts)
-        return None
+        return date_order(self.reader, self._texts)
 
     def _from_text(self, wanted: Wanted) -> Moment:
         reader, let = self.reader, self.reader.let
@@ -99,20 +104,27 @@ class Times:
                 f'"{wanted.name}" is not a date or time column, and this engine cannot read one '
                 "from text safely. Cast it in a `query`.",
             )
-        text = let(reader.text(wanted))
+        text = let(reader.unless_blank(reader.text(wanted)))
         # A sparse column may have nothing in the first rows; its fellow is the best guide.
         sample = next(filter(None, map(reader.relation.sample, [wanted, *self._texts])), [])
         formats = time_text.quick_formats(sample, self._order)
         quick = reader.sql.quick_seconds(text, formats) if formats else None
         if quick is None:
             parsed = time_text.parse(reader, text, self._order)
+            if not reader.is_careful:  # a later row may need an order, or belie this one
+                needs_order = reader.sql.matches(text, f"^ *{time_text.NUMERIC}")
+                reader.doubts.append(parsed.wall.is_(None) & needs_order)
             return self._moment(wanted, parsed.wall, parsed.wall - parsed.offset)
         # Placeholders are left in, but a year of two digits must not be taken for the year 22.
         quick = let(quick)
         quick = let(case((quick > real(day_number(date(1000, 1, 1)) * DAY), quick)))
         is_utc = "%z" in formats[0]
         if not reader.is_careful:
-            reader.doubts.append(and_(quick.is_(None), text != "", ~reader.is_missing(wanted)))
+            # In a CASE, so that only the few rows left over meet the slow pattern.
+            left_over = case(
+                (quick.is_(None) & text.is_not(None), one_if(time_text.may_parse(reader, text)))
+            )
+            reader.doubts.append(left_over == whole(1))
             return self._moment(wanted, *((None, quick) if is_utc else (quick, None)))
         parsed = time_text.parse(reader, case((quick.is_(None), text)), self._order)
         utc = parsed.wall - parsed.offset
@@ -137,4 +149,4 @@ class Times:
         )
         day = let(floor(over(local, DAY)))
         local, earliest, latest = let(local), let(earliest), let(latest)
-        return Moment(wanted, local, day, earliest, earliest if rules.is_fixed else latest)
+        return Moment(wanted, local, day, earliest, latest)

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -75,4 +76,6 @@ def _sheet(workbook: CalamineWorkbook, name: str) -> CalamineSheet:
 def _text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
+    if type(cell) is date:  # a time at midnight comes as a date too
+        return f"{cell} 00:00:00"
     return str(cell).lower() if isinstance(cell, bool) else str(cell)

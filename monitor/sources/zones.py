@@ -1,4 +1,4 @@
-"""A time zone's rules as SQL arithmetic, so that neither the host's nor the server's zone counts."""
+"""A time zone's rules as SQL arithmetic, so that no host's or server's zone counts."""
 
 from datetime import datetime
 from functools import lru_cache

@@ -187,3 +187,10 @@ def test_several_threads_may_count_at_once(url, tmp_path):
         first, *others = pool.map(lambda source: counted(source, MONTHS), sources)
     for other in others:
         assert_same(other, first)
+
+
+def test_a_refusal_in_the_middle_of_a_result_frees_the_connection(url):
+    query = "select * from (table decisions limit 1) d, generate_series(1, 50000) mrn"
+    with pytest.raises(SourceError, match="more than 200 levels"):
+        only({"url": url, "query": query}, groups="mrn")
+    assert sessions_left(url) == 0

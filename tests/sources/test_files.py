@@ -104,7 +104,7 @@ def test_two_sheets_with_the_columns_need_a_choice(clean, tmp_path):
     with pd.ExcelWriter(tmp_path / "d.xlsx") as book:
         ROWS[:5].to_excel(book, sheet_name="Draft")
         ROWS.to_excel(book, sheet_name="Final")
-    with pytest.raises(SourceError, match=r"Draft, Final.*source\.sheet"):
+    with pytest.raises(SourceError, match=r"Draft, Final.*--sheet"):
         read(tmp_path / "d.xlsx")
     assert_same(read({"file": tmp_path / "d.xlsx", "sheet": "final"}), clean)
 
@@ -167,3 +167,24 @@ def test_no_converted_copy_is_left_behind(tmp_path, monkeypatch):
     with pytest.raises(SourceError):
         only(path, groups="absent")
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize("quoting", [0, 1])
+def test_a_file_cut_anywhere_in_its_last_line_keeps_the_rows_before(quoting, tmp_path):
+    text = ROWS[:20].assign(site="Süd", note="x").to_csv(index=False, quoting=quoting).encode()
+    for cut in (text.rindex(b"2022") + 6, text.rindex(b"0.") + 3, text.rindex(b"\xbc")):
+        result = counted(saved(tmp_path / "d.csv", text[:cut]), groups="site")
+        assert result.windows[0].tally(Level("site", "Süd")).total == 19
+        assert result.windows[0].rejected | result.undated == {"row cut short": 1}
+
+
+def test_a_header_that_begins_with_a_digit_is_no_row_and_a_row_of_blank_values_is_one(tmp_path):
+    path = saved(tmp_path / "d.csv", "10y risk,treated,sex\n0.1,1,f\n,,m\n")
+    counts = only(path, columns={"score": "10y risk", "treated": "treated"})
+    assert (counts.tally().total, counts.rejected) == (1, {"score missing": 1})
+
+
+def test_an_empty_workbook_is_named(tmp_path):
+    pd.DataFrame().to_excel(tmp_path / "d.xlsx")
+    with pytest.raises(SourceError, match="is empty"):
+        only(tmp_path / "d.xlsx")

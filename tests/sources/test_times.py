@@ -60,7 +60,16 @@ def test_one_column_may_mix_every_form(first, as_text):
 
 @pytest.mark.parametrize(
     "form",
-    ["%d-%b-%Y", "%-d.%-m.%Y", "%-m/%-d/%Y %-I:%M %p", "%d/%m/%Y %H:%M", "%-m/%-d/%y", "%Y%m%d"],
+    [
+        "%d-%b-%Y",
+        "%-d.%-m.%Y",
+        "%-m/%-d/%Y %-I:%M %p",
+        "%d/%m/%Y %H:%M",
+        "%-m/%-d/%y",
+        "%d/%m/%y",
+        "%y-%m-%d",
+        "%Y%m%d",
+    ],
 )
 def test_a_column_in_one_form_reads_as_the_clean_one(form, as_text):
     source = as_text(ROWS.assign(time=ROWS.time.dt.strftime(form)))
@@ -73,9 +82,10 @@ def test_dates_may_be_stored_as_numbers():
         assert_same(counted(ROWS.assign(time=numbers), MONTHS[2:]), counted(ROWS, MONTHS[2:]))
 
 
-def test_a_value_before_the_windows_and_after_the_first_rows_settles_the_order(as_text):
-    source = as_text(rows(["03/04/2022"] * 2100 + ["12/25/2021"]))
-    assert by_day(counted(source, DAYS)) == {4: 2100}
+@pytest.mark.parametrize("first", ["03/04/2022", "2022-03-04"])
+def test_a_value_before_the_windows_and_after_the_first_rows_settles_the_order(first, as_text):
+    source = as_text(rows([first] * 2100 + ["03/04/2022", "12/25/2021"]))
+    assert by_day(counted(source, DAYS)) == {4: 2101}
 
 
 @pytest.mark.parametrize(
@@ -149,6 +159,7 @@ def test_only_the_models_zone_counts(host_in_tokyo, database_url):
 
 FOLLOW_UP = [
     ("180d", "2022-01-01 15:00", "2022-01-01", "treated"),
+    ("180d", "2022-01-01 15:00", "2022-01-01 00:00", "treated"),
     ("180d", "2022-01-01 15:00", "2022-06-30", "treated"),
     ("180d", "2022-01-01 15:00", "2022-07-01", "untreated"),
     ("180d", "2022-01-01", "2022-06-30 23:00", "treated"),

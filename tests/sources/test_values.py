@@ -210,3 +210,9 @@ def test_a_missing_outcome_leaves_the_row_counted():
     tally = counts.tally()
     assert (tally.n, tally.outcome_known, tally.outcomes) == (4, 3, 1)
     assert counts.noted == {"outcome missing": 1}
+
+
+def test_a_characteristic_that_begins_late_is_still_a_number():
+    frame = rows(bmi=[None] * 2100 + ["21,5", "30"], ward=["007"] * 2102)
+    counts = only(frame, characteristics=["bmi", "ward"])
+    assert (counts.moments["bmi"].total, counts.categories) == (51.5, {Level("ward", "007"): 2102})

@@ -1,10 +1,11 @@
 """Running the cycles that are due: a few at a time, none holding up another, failures retried."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import partial
 from threading import Event, Lock, Thread
+from typing import NamedTuple
 
 from monitor.config.load import Config
 from monitor.config.model import Model
@@ -14,9 +15,11 @@ from monitor.errors import MonitorError
 from monitor.logs import log, log_failure
 from monitor.store.locks import Busy
 
-# Seconds. A cycle that takes longer than PATIENCE is waiting on its source: it gives up its place.
-PATIENCE = 5
 MOST_AT_ONCE = 32
+MOST_ON_ONE_SOURCE = 6
+
+# Seconds.
+PATIENCE = 5
 WHEN_BUSY = 15
 RETRIES = (10, 60, 300, 1800, 7200, 21600)
 
@@ -28,12 +31,27 @@ class _Turn:
     setbacks: int = 0
 
 
+class Running(NamedTuple):
+    source: Hashable  # its URL; files count as one source, since they share this machine's memory
+    since: float
+    thread: Thread
+
+
+def has_room(source: Hashable, running: Collection[Running], workers: int, now: float) -> bool:
+    """A slow cycle gives up its place, but no source is buried under slow cycles."""
+    return (
+        sum(now - cycle.since < PATIENCE for cycle in running) < workers
+        and sum(cycle.source == source for cycle in running) < max(MOST_ON_ONE_SOURCE, workers)
+        and len(running) < MOST_AT_ONCE
+    )
+
+
 class Cycles:
     def __init__(self, board: Board, stopping: Event, on_end: Callable[[], None]) -> None:
         self._board, self._stopping, self._on_end = board, stopping, on_end
         self._lock = Lock()
         self._turns: dict[str, _Turn] = {}
-        self._running: dict[str, tuple[float, Thread]] = {}
+        self._running: dict[str, Running] = {}
 
     def request(self, name: str, *, forced: bool = False) -> None:
         with self._lock:
@@ -43,19 +61,19 @@ class Cycles:
         now = time.monotonic()
         with self._lock:
             self._turns = {name: t for name, t in self._turns.items() if name in config.models}
-            young = sum(now - started < PATIENCE for started, _ in self._running.values())
-            places = min(config.workers - young, MOST_AT_ONCE - len(self._running))
             due = [n for n, t in self._turns.items() if t.at <= now and n not in self._running]
-            for name in sorted(due, key=lambda name: self._turns[name].at)[: max(places, 0)]:
-                arguments = (jobs.lean(config), config.models[name], self._turns.pop(name))
-                thread = Thread(target=self._take, args=arguments, name=f"cycle {name}")
-                self._running[name] = (now, thread)
-                thread.start()
+            for name in sorted(due, key=lambda name: self._turns[name].at):
+                model = config.models[name]
+                if has_room(model.source.url, self._running.values(), config.workers, now):
+                    arguments = (jobs.lean(config), model, self._turns.pop(name))
+                    thread = Thread(target=self._take, args=arguments, name=f"cycle {name}")
+                    self._running[name] = Running(model.source.url, now, thread)
+                    thread.start()
             self._board.running = len(self._running)
 
     def join(self) -> None:
         with self._lock:
-            threads = [thread for _, thread in self._running.values()]
+            threads = [cycle.thread for cycle in self._running.values()]
         for thread in threads:
             thread.join()
 

@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from monitor.daemon.cycles import Running, has_room
 from monitor.daemon.timetable import is_due, next_firing
 
 
@@ -34,3 +35,18 @@ def test_schedules_are_standard_cron_in_the_models_zone(schedule, after, expecte
 def test_a_cycle_is_due_after_a_firing_or_when_the_clock_was_put_back(hours, due):
     success = utc("2024-05-01 10:00:01")
     assert is_due(model("0 6 * * *"), success, success + timedelta(hours=hours)) is due
+
+
+@pytest.mark.parametrize(
+    ("sources", "seconds", "room"),
+    [
+        pytest.param("ab", 1, False, id="both workers are busy"),
+        pytest.param("aa", 60, True, id="hung cycles give up their places"),
+        pytest.param("a" * 6, 60, False, id="its own warehouse has enough"),
+        pytest.param("b" * 6, 60, True, id="another warehouse hangs"),
+        pytest.param(range(32), 60, False, id="the store's connections are limited"),
+    ],
+)
+def test_a_cycle_starts_when_there_is_room(sources, seconds, room):
+    running = [Running(source, 0, None) for source in sources]
+    assert has_room("a", running, workers=2, now=seconds) is room

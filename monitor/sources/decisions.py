@@ -60,7 +60,7 @@ class Decisions:
             self._reject("row cut short", malformed == whole(1))
             self._reject("row has extra fields", malformed == whole(2))
         timed = [roles[role] for role in ("time", "treated_at") if role in roles]
-        self._times = Times(reader, timed, _zone_rules(request))
+        self.times = Times(reader, timed, _zone_rules(request))
         self.time = self._read_time(request.windows) if "time" in roles else None
         self._apply_cohort_rules()
         self.score = self._read_score() if "score" in roles else self._compute_score()
@@ -90,9 +90,9 @@ class Decisions:
 
     def _read_time(self, windows: Sequence[Window]) -> Moment:
         wanted = self.wishes.roles["time"]
-        time = self._times.read(wanted)
+        time = self.times.read(wanted)
         if windows[0].start > date(1902, 1, 1):
-            self._times.skip_before(wanted, windows[0].start)
+            self.times.skip_before(wanted, windows[0].start)
         self._reject("time missing", time.day.is_(None) & self.reader.is_missing(wanted))
         self._reject(TIME_UNREADABLE, time.day.is_(None))
         self._reject("time is a placeholder", time.is_placeholder)
@@ -143,11 +143,11 @@ class Decisions:
     def _read_treatment_time(self) -> Value:
         reader, wanted, score = self.reader, self.wishes.roles["treated_at"], self.time
         assert score is not None
-        treatment = self._times.read(wanted)
+        treatment = self.times.read(wanted)
         self._reject(TREATMENT_UNREADABLE, treatment.day.is_(None) & ~reader.is_missing(wanted))
         if self.study.reading.placeholder_treatment == "rejected":
             self._reject(TREATMENT_PLACEHOLDER, treatment.is_placeholder)
-        waited = self._times.between(score, treatment)
+        waited = self.times.between(score, treatment)
         waited = reader.let(case((~treatment.is_placeholder, waited)))
         if not self.wishes.cohort:  # which has a rule of its own
             self._exclude("treated before the score", waited < real(0))

@@ -1,15 +1,22 @@
 """Where the data really begins and ends, stragglers aside."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
 
+from monitor.counts import IN_THE_FUTURE, Counted
+from monitor.sources.cells import Cells
+from monitor.sources.plan import Plan, plan_for
+from monitor.sources.request import Request
 from monitor.sources.times import END_DAY, EPOCH, FIRST_DAY, day_number
 from monitor.stats.tally import Floats
+from monitor.windows import Window
 
 _STRAGGLING_SHARE = 0.1  # of the usual number of rows a day
 _LIVE_ROWS_A_DAY = 10  # this many are no stragglers, however busy the other days
 _QUIET_DAYS = 3  # a long weekend
+_ENOUGH_TO_JUDGE = 100  # rows
 
 
 class Days:
@@ -35,6 +42,51 @@ class Days:
     @property
     def horizon(self) -> date:
         return EPOCH + timedelta(_last(self._numbers, self._rows) + 1)
+
+
+def with_dates(counted: Counted, cells: Cells, request: Request) -> Counted:
+    """Add the first day, the horizon, and the rows that lie in the future."""
+    plan, start, end = cells.plan, request.windows[0].start, request.windows[-1].end
+    tomorrow = request.now.astimezone(request.study.timezone).date() + timedelta(days=1)
+    # No window this busy can be stragglers, so the days between two of them tell nothing.
+    busy = [
+        counts.window
+        for counts in counted.windows
+        if counts.window.end <= tomorrow
+        and counts.tally().total * _STRAGGLING_SHARE >= _LIVE_ROWS_A_DAY * counts.window.days
+    ]
+    head_end, tail_start = (busy[0].end, busy[-1].start) if len(busy) > 2 else (tomorrow, start)
+    if plan.reader.relation.scans_in_parallel:
+        if len(busy) > 2:
+            plan.decisions.times.skip_between(
+                plan.decisions.wishes.roles["time"], head_end, tail_start
+            )
+        cells = Cells(plan, only=plan.days)
+    days = _days(cells)
+    if future := days.within(max(end, tomorrow), date.max).total:
+        counted = replace(counted, undated={**counted.undated, IN_THE_FUTURE: future})
+    head, tail = days.within(start, head_end), days.within(tail_start, tomorrow)
+    if not tail.total:
+        return counted
+    if tail.total < _ENOUGH_TO_JUDGE and start.year > 1902:
+        tail = _with_year_before(plan, request, tomorrow)
+    if tail.horizon <= start:
+        return counted
+    last_day = tail.horizon - timedelta(days=1)
+    return replace(counted, first_day=min(head.first, last_day), horizon=tail.horizon)
+
+
+def _with_year_before(plan: Plan, request: Request, tomorrow: date) -> Days:
+    """A handful of rows may all be stragglers, which only earlier rows can show."""
+    span = Window(request.windows[0].start - timedelta(days=365), tomorrow)
+    reader, wider = plan.reader, replace(request, windows=[span])
+    plan = plan_for(reader.relation, plan.decisions.wishes, wider, is_careful=reader.is_careful)
+    return _days(Cells(plan, only=plan.days)).within(span.start, span.end)
+
+
+def _days(cells: Cells) -> Days:
+    table = cells[cells.plan.days[0]]
+    return Days(table["day_number"].astype(float), table["n"])
 
 
 def _last(days: Floats, rows: Floats) -> float:

@@ -18,9 +18,10 @@ from monitor.sources.dialects import Kind
 from monitor.sources.expressions import Value, edges_reached, one_if, real, whole
 from monitor.sources.levels import MOST_LEVELS, tidy, too_many_levels
 from monitor.sources.numbers import read_finite
-from monitor.sources.reader import MISSING_WORDS
-from monitor.sources.relation import Wanted
-from monitor.sources.wishes import Part
+from monitor.sources.reader import MISSING_WORDS, Reader
+from monitor.sources.relation import Relation, Wanted
+from monitor.sources.request import Request
+from monitor.sources.wishes import Part, Wishes
 from monitor.stats.tally import Floats, Ints
 
 # Groups are crossed while that gives at most this many combinations, since one pass over the
@@ -189,3 +190,9 @@ class Plan:
         if len({tidy(spelling).casefold() for spelling in spellings}) > MOST_LEVELS:
             raise too_many_levels(part.wanted, self.reader.places)
         return max(len(spellings), 2)
+
+
+def plan_for(
+    relation: Relation, wishes: Wishes, request: Request, *, is_careful: bool = False
+) -> Plan:
+    return Plan(Decisions(Reader(relation, request.study, is_careful), wishes, request))

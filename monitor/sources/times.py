@@ -19,6 +19,7 @@ from monitor.sources.zones import ZoneRules
 EPOCH = date(1970, 1, 1)
 # Times outside these days are placeholders, such as 1900-01-01 and 9999-12-31.
 FIRST_DAY, END_DAY = date(1901, 1, 2), date(2201, 1, 1)
+_ANY_OFFSET = timedelta(days=2)  # from UTC
 
 
 def day_number(day: date) -> int:
@@ -79,9 +80,9 @@ class Times:
         """Leave earlier rows unread where an index can find the others, undated ones included."""
         reader = self.reader
         field = reader.relation.fields[wanted]
-        start -= timedelta(days=2)  # for any offset from UTC
+        start -= _ANY_OFFSET
         if field.kind.is_time:
-            old, recent = reader.sql.day(FIRST_DAY + timedelta(days=2)), reader.sql.day(start)
+            old, recent = reader.sql.day(FIRST_DAY + _ANY_OFFSET), reader.sql.day(start)
         elif field.kind is Kind.INTEGER:
             old, recent = whole(19_010_104), whole(int(f"{start:%Y%m%d}"))
         elif isinstance(reader.sql, SQLite):
@@ -91,6 +92,15 @@ class Times:
             return
         column = field.column
         reader.steps.filters.append(or_(column >= recent, column < old, column.is_(None)))
+
+    def skip_between(self, wanted: Wanted, start: date, end: date) -> None:
+        field, day = self.reader.relation.fields[wanted], self.reader.sql.day
+        if field.kind.is_time:
+            early, late = (
+                field.column < day(start + _ANY_OFFSET),
+                field.column >= day(end - _ANY_OFFSET),
+            )
+            self.reader.steps.filters.append(early | late)
 
     @cached_property
     def _order(self) -> DateOrder | None:

@@ -279,3 +279,14 @@ def test_real_sparse_dates_are_no_stragglers(name, score):
     result = counted(path, columns=COLUMNS | {"time": "date", "score": score})
     assert result.first_day == days.min().date()
     assert result.horizon == (days.max() + pd.Timedelta("1D")).date()
+
+
+def test_a_busy_table_has_the_first_day_and_horizon_of_its_rows(database_url):
+    strays = pd.to_datetime(["2021-11-03", "2022-06-20", "2030-01-01"])
+    frame = rows([*spread(130, "2022-01-04", "2022-05-09"), *strays])
+    load(database_url, "busy", "time timestamp, score float8, treated int", frame)
+    months = list(Unit.MONTH.windows(date(2021, 10, 1), date(2024, 6, 15)))
+    for source in (frame, {"url": database_url, "table": "busy"}):
+        result = counted(source, months)
+        assert (result.first_day, result.horizon) == (date(2022, 1, 4), date(2022, 5, 10))
+        assert result.undated == {"time in the future": 1}

@@ -17,6 +17,7 @@ from monitor.sources.watch import Watch
 DELIMITERS = ",;\t|"
 _HEAD_BYTES = 1 << 18
 _HEAD_ROWS = 200
+_LONGEST_ROW = 2_000_000  # DuckDB's own limit
 _TELLING_COLUMNS = 8  # beside those in use; reading all would slow a wide file
 _OPTIONS = {
     "auto_detect": False,
@@ -101,6 +102,7 @@ def find_layout(text: Text, names: Sequence[str]) -> Layout | None:
 
 def with_sound_quotes(text: Text, layout: Layout, original: Path, copy: Path, watch: Watch) -> Path:
     """A quote that is never closed would swallow the rows after it without a word."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_ROW))
     with io.TextIOWrapper(unpacked(text.path), "utf-8-sig", "replace", newline="") as file:
         rows = csv.reader(file, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
         for number in count():
@@ -143,9 +145,10 @@ def header_row(
         return None
     usual = Counter(n for n in filled if n).most_common(1)[0][0]
 
+    # The header may leave an index column unnamed.
     def merit(number: int) -> tuple[int, ...]:
         matches = len(wanted & {folded(cell) for cell in rows[number]})
-        return matches, usual > 1 and filled[number] >= usual, -number
+        return matches, filled[number] >= max(2, usual - 1), -number
 
     candidates = [number for number, n in enumerate(filled) if n]
     is_plain = merit(candidates[0])[:2] == (len(wanted), True)

@@ -47,7 +47,10 @@ def _plain(values: pd.Series) -> pd.Series:
 
 def _as_categories(values: pd.Series) -> pd.Series:
     """Whatever else a column holds is read as text, each distinct value converted once."""
-    codes, distinct = pd.factorize(np.asarray(values) if values.dtype == "str" else values)
+    try:
+        codes, distinct = pd.factorize(np.asarray(values) if values.dtype == "str" else values)
+    except TypeError:  # lists, say
+        codes, distinct = pd.factorize(values.astype(str))
     texts = np.array([*map(_text, distinct.tolist()), None], dtype=object)
     text_codes, names = pd.factorize(texts)
     categories = pd.Index(names if len(names) else [""], dtype=object)

@@ -1,11 +1,13 @@
 """Numbers as they are typed and exported: 0.075, 0,075, 7.5%, 7.5e-2, 1,234.5."""
 
+import re
+
 from sqlalchemy import and_, case, func, or_, select
 
 from monitor.config.source import DecimalMark
 from monitor.sources.dialects import Kind
 from monitor.sources.expressions import Condition, Value, one_if, over, real, whole
-from monitor.sources.reader import Reader
+from monitor.sources.reader import MISSING_WORDS, Reader
 from monitor.sources.relation import Wanted
 from monitor.stats.scale import Scale
 
@@ -29,7 +31,18 @@ def is_finite(number: Value) -> Condition:
     return number.between(real(-LARGEST), real(LARGEST))
 
 
+def looks_like_a_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?", text))
+
+
 def read_finite(reader: Reader, wanted: Wanted) -> Value:
+    kind = reader.kind(wanted)
+    seen = [] if kind.is_number else reader.commonest(wanted)
+    values = [text for text in seen if text.lower() not in MISSING_WORDS]
+    if kind.is_time or (values and not any(map(looks_like_a_number, values))):
+        raise reader.places.error(
+            wanted.key, f'"{wanted.name}" does not hold numbers. Name a column that does.'
+        )
     number = read_number(reader, wanted)
     return reader.let(case((is_finite(number), number)))
 

@@ -17,7 +17,7 @@ from monitor.sources.decisions import Decisions
 from monitor.sources.dialects import Kind
 from monitor.sources.expressions import Value, edges_reached, one_if, real, whole
 from monitor.sources.levels import MOST_LEVELS, tidy, too_many_levels
-from monitor.sources.numbers import read_finite
+from monitor.sources.numbers import looks_like_a_number, read_finite
 from monitor.sources.reader import MISSING_WORDS, Reader
 from monitor.sources.relation import Relation, Wanted
 from monitor.sources.request import Request
@@ -161,7 +161,7 @@ class Plan:
         values = [v for v in sample if v.lower() not in MISSING_WORDS]
         if not values:
             return kind.is_number
-        numbers = [v for v in values if re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", v)]
+        numbers = [value for value in values if looks_like_a_number(value)]
         is_flag = all(re.fullmatch(r"[01]([.,]0+)?", number) for number in numbers)
         is_code = any(re.match(r"0\d", number) for number in numbers)
         return len(numbers) >= 0.9 * len(values) and not is_flag and not is_code

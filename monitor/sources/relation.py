@@ -20,6 +20,9 @@ from monitor.sources.places import Places
 SAMPLE_ROWS = 2000
 MOST_CELLS = 20_000_000
 Chunk = Sequence[NDArray[Any]]  # some rows of a result, by column; NULL is None or masked
+_LIKE_DATA = re.compile(
+    r"""^\s*-?\d{2,}\s*$|\d[.,/:-]\d\d|^[\d.,\s]+[.,]\d+\s*$|[{]|["']?:["'\d]"""
+)
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,8 @@ def find(wanted: Wanted, names: Sequence[str], places: Places, where: str = "The
                 wanted.key,
                 f'{where} has {len(found)} columns named "{wanted.name}". Rename all but one.',
             )
-    if any(re.fullmatch(r"[\d.,/: -]*\d[.,/:-]\d[\d.,/: -]*", name) for name in names):
-        hint = "It seems to have no header row; add one."  # and the "names" are a patient's row
+    if any(_LIKE_DATA.search(name) for name in names):  # a patient's row, and never to be shown
+        hint = "It seems to have no header row. Export it as a table with one."
     else:
         hint = suggest(wanted.name, [name.strip() for name in names if name.strip()])
     raise places.error(wanted.key, f'{where} has no column "{wanted.name}". {hint}')

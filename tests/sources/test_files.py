@@ -143,8 +143,9 @@ def test_late_fractions_and_accents_are_not_lost_to_the_first_rows(tmp_path):
         (TEXT.replace("score", "scroe"), 'no column "score". Did you mean "scroe"'),
         (TEXT.replace("sex", "score"), '2 columns named "score"'),
         (joined(*LINES), "no header row"),
+        (ROWS.to_json(orient="records", date_format="iso"), "no header row"),
     ],
-    ids=["empty", "parquet", "gzip", "zip", "misspelt", "twice", "no header"],
+    ids=["empty", "parquet", "gzip", "zip", "misspelt", "twice", "no header", "json"],
 )
 def test_an_unreadable_file_gets_its_cause_and_shows_no_row(content, message, tmp_path):
     with pytest.raises(SourceError, match=message) as raised:

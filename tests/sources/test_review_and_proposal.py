@@ -101,3 +101,8 @@ def test_what_cannot_be_proposed_becomes_a_question(tmp_path):
     proposal = propose(Source(file=tmp_path / "d.csv"))
     assert (proposal.names, proposal.columns, proposal.baseline) == (["a", "b"], {}, None)
     assert len(proposal.questions) == 3
+
+
+def test_an_unnamed_index_column_does_not_hide_the_header(tmp_path):
+    decisions(100).to_csv(tmp_path / "d.csv")
+    assert propose(Source(file=tmp_path / "d.csv")).columns == COLUMNS

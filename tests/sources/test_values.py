@@ -216,3 +216,8 @@ def test_a_characteristic_that_begins_late_is_still_a_number():
     frame = rows(bmi=[None] * 2100 + ["21,5", "30"], ward=["007"] * 2102)
     counts = only(frame, characteristics=["bmi", "ward"])
     assert (counts.moments["bmi"].total, counts.categories) == (51.5, {Level("ward", "007"): 2102})
+
+
+def test_bands_of_a_column_without_numbers_are_refused():
+    with pytest.raises(SourceError, match='"sex" does not hold numbers'):
+        only(ROWS, groups=[{"column": "sex", "cuts": 50}])

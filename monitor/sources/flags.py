@@ -43,14 +43,10 @@ class Flag:
         meanings |= dict.fromkeys(_spellings(yes), 1) | dict.fromkeys(_spellings(no), 0)
         blank = meanings.get("", BLANK)
         if kind is Kind.BOOLEAN:
-            true, false = (
-                meanings.get(a, meanings.get(b)) for a, b in (("true", "1"), ("false", "0"))
-            )
-            return case(
-                (raw.is_(None), whole(blank)),
-                (reader.sql.is_true(raw), whole(UNKNOWN if true is None else true)),
-                else_=whole(UNKNOWN if false is None else false),
-            )
+            true = meanings.get("true", meanings.get("1", UNKNOWN))
+            false = meanings.get("false", meanings.get("0", UNKNOWN))
+            is_true = reader.sql.is_true(raw)
+            return case((raw.is_(None), whole(blank)), (is_true, whole(true)), else_=whole(false))
         if kind.is_number:
             numbers = {n: m for word, m in meanings.items() if (n := _number(word)) is not None}
             literal = whole if kind is Kind.INTEGER else real

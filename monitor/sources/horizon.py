@@ -57,31 +57,31 @@ def with_dates(counted: Counted, cells: Cells, request: Request) -> Counted:
     ]
     head_end, tail_start = (busy[0].end, busy[-1].start) if len(busy) > 2 else (tomorrow, start)
     if plan.reader.relation.scans_in_parallel:
-        if len(busy) > 2:
-            plan.decisions.times.skip_between(
-                plan.decisions.wishes.roles["time"], head_end, tail_start
-            )
-        cells = Cells(plan, only=plan.days)
-    days = _days(cells)
+        days = _count_days(plan, request, Window(head_end, tail_start) if len(busy) > 2 else None)
+    else:
+        days = _days(cells)
     if future := days.within(max(end, tomorrow), date.max).total:
         counted = replace(counted, undated={**counted.undated, IN_THE_FUTURE: future})
     head, tail = days.within(start, head_end), days.within(tail_start, tomorrow)
     if not tail.total:
         return counted
     if tail.total < _ENOUGH_TO_JUDGE and start.year > 1902:
-        tail = _with_year_before(plan, request, tomorrow)
+        # A handful of rows may all be stragglers, which only earlier rows can show.
+        wider = Window(start - timedelta(days=365), tomorrow)
+        tail = _count_days(plan, replace(request, windows=[wider])).within(wider.start, tomorrow)
     if tail.horizon <= start:
         return counted
     last_day = tail.horizon - timedelta(days=1)
     return replace(counted, first_day=min(head.first, last_day), horizon=tail.horizon)
 
 
-def _with_year_before(plan: Plan, request: Request, tomorrow: date) -> Days:
-    """A handful of rows may all be stragglers, which only earlier rows can show."""
-    span = Window(request.windows[0].start - timedelta(days=365), tomorrow)
-    reader, wider = plan.reader, replace(request, windows=[span])
-    plan = plan_for(reader.relation, plan.decisions.wishes, wider, is_careful=reader.is_careful)
-    return _days(Cells(plan, only=plan.days)).within(span.start, span.end)
+def _count_days(like: Plan, request: Request, skipping: Window | None = None) -> Days:
+    """In a pass of their own."""
+    reader, wishes = like.reader, like.decisions.wishes
+    plan = plan_for(reader.relation, wishes, request, is_careful=reader.is_careful)
+    if skipping:
+        plan.decisions.times.skip_between(wishes.roles["time"], skipping.start, skipping.end)
+    return _days(Cells(plan, only=plan.days))
 
 
 def _days(cells: Cells) -> Days:

@@ -96,11 +96,8 @@ class Times:
     def skip_between(self, wanted: Wanted, start: date, end: date) -> None:
         field, day = self.reader.relation.fields[wanted], self.reader.sql.day
         if field.kind.is_time:
-            early, late = (
-                field.column < day(start + _ANY_OFFSET),
-                field.column >= day(end - _ANY_OFFSET),
-            )
-            self.reader.steps.filters.append(early | late)
+            is_early = field.column < day(start + _ANY_OFFSET)
+            self.reader.steps.filters.append(is_early | (field.column >= day(end - _ANY_OFFSET)))
 
     @cached_property
     def _order(self) -> DateOrder | None:

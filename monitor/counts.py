@@ -34,6 +34,9 @@ class WindowCounts:
     noted: Mapping[str, int] = field(default_factory=dict)
     panels: Mapping[Level, Panels] = field(default_factory=dict)
     survival: Survival | None = None
+    # A row for each day with decisions, in order: days since the window's start, then how many
+    # were counted, treated, and treated early. It shows an outage shorter than a window.
+    days: Sequence[tuple[int, int, int, int]] = ()
     # Table 1: numeric columns, and the levels of the others.
     moments: Mapping[str, Moments] = field(default_factory=dict)
     categories: Mapping[Level, int] = field(default_factory=dict)

@@ -107,7 +107,8 @@ def _final_part(counts: WindowCounts, stage: Stage, model: Model) -> WindowCount
     """Drop what is still coming in, so that nothing can read it as complete."""
     if stage is Stage.EARLY:
         tally = _without(counts.tally(), ["treated", "treated_score_sum", *_OUTCOME_MEASURES])
-        return WindowCounts(counts.window, {EVERYONE: tally}, rejected=counts.rejected)
+        days = [(day, n, 0, early) for day, n, _, early in counts.days]
+        return WindowCounts(counts.window, {EVERYONE: tally}, rejected=counts.rejected, days=days)
     if stage is Stage.CLOSED and model.outcome_follow_up is not None:
         tallies = {level: _without(t, _OUTCOME_MEASURES) for level, t in counts.tallies.items()}
         return replace(counts, tallies=tallies)

@@ -50,6 +50,7 @@ def decode(window: Window, value: bytes) -> WindowCounts:
         dict(header["noted"]),
         {level: Panels(*keys[level], *sums[level]) for level in keys},
         None if survival is None else Survival(*survival[:2].astype(np.int64), *survival[2:]),
+        [(day, n, treated, early) for day, n, treated, early in header.get("days", [])],
         {
             name: Moments(int(n), float(total), float(squares))
             for name, (n, total, squares) in zip(header["moments"], moments, strict=True)
@@ -73,6 +74,7 @@ def _flattened(counts: WindowCounts) -> tuple[dict[str, Any], list[_Array]]:
     header = {
         "tallies": [[*level, len(tally.low)] for level, tally in tallies],
         "panels": [[*level, len(panel.n)] for level, panel in panels],
+        "days": [[int(number) for number in row] for row in counts.days],
         "moments": list(counts.moments),
         "survival": counts.survival is not None,
         "smallest_positive": counts.smallest_positive,

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from enum import StrEnum
 
 from monitor.counts import Level
-from monitor.evaluate.signal import Kind, Signal
+from monitor.evaluate.signal import Kind, Signal, Signals
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,13 @@ class Event(StrEnum):
     CONFIRMED = "confirmed"  # a drift alarm that an early look had warned of
     REMINDER = "reminder"
     WITHDRAWN = "withdrawn"  # an early look that the closed windows did not bear out
+    ACCEPTED = "accepted"  # the new practice became the baseline
+    LAPSED = "lapsed"  # its test can no longer judge
     RESOLVED = "resolved"
+
+
+ENDINGS = (Event.WITHDRAWN, Event.ACCEPTED, Event.LAPSED, Event.RESOLVED)
+_OF_PRACTICE = (Kind.DRIFT, Kind.EARLY_DRIFT, Kind.SUBGROUP_DRIFT)
 
 
 @dataclass(frozen=True)
@@ -41,17 +47,19 @@ class Notice:
 
 def advance(
     unsettled: Sequence[Alert],
-    standing: Sequence[Signal],
+    verdicts: Signals,
     now: datetime,
     remind_every: timedelta,
     *,
     can_notify: bool,
+    accepted_through: date = date.min,
 ) -> tuple[list[Alert], list[Notice]]:
     """The alerts as they now are, and what to tell the owners.
 
     `unsettled` holds the open alerts, and the resolved ones whose end is still untold. What
     cannot be told now, under a silence or without mail, is told once it can.
     """
+    standing = verdicts.standing
     signals = {(signal.kind, signal.level): signal for signal in standing}
     is_open = {(alert.kind, alert.level) for alert in unsettled if alert.resolved_at is None}
     alerts = [
@@ -70,7 +78,12 @@ def advance(
     ) and any(signal.kind is Kind.DRIFT for signal in standing)
     notices = []
     for index, alert in enumerate(alerts):
-        if event := _due(alert, now, remind_every, confirmed):
+        if alert.resolved_at:
+            # Nobody needs to hear the end of what they never heard begin.
+            event = None if alert.settled else _ending(alert, verdicts, accepted_through)
+        else:
+            event = _due(alert, now, remind_every, confirmed)
+        if event:
             alerts[index] = replace(alert, notified_at=now, settled=bool(alert.resolved_at))
             if not (event is Event.WITHDRAWN and confirmed):
                 signal = None if alert.resolved_at else signals[alert.kind, alert.level]
@@ -79,12 +92,15 @@ def advance(
     return alerts, sorted(notices, key=lambda n: (rank[n.event], rank[n.alert.kind]))
 
 
+def _ending(alert: Alert, verdicts: Signals, accepted_through: date) -> Event:
+    if alert.kind in _OF_PRACTICE and alert.since <= accepted_through:
+        return Event.ACCEPTED
+    if alert.kind in verdicts.cannot_judge:
+        return Event.LAPSED
+    return Event.WITHDRAWN if alert.kind is Kind.EARLY_DRIFT else Event.RESOLVED
+
+
 def _due(alert: Alert, now: datetime, remind_every: timedelta, confirmed: bool) -> Event | None:
-    if alert.resolved_at:
-        # Nobody needs to hear the end of what they never heard begin.
-        if alert.settled:
-            return None
-        return Event.WITHDRAWN if alert.kind is Kind.EARLY_DRIFT else Event.RESOLVED
     if alert.notified_at is None:
         return Event.CONFIRMED if alert.kind is Kind.DRIFT and confirmed else Event.RAISED
     overdue = remind_every and now - alert.notified_at >= remind_every

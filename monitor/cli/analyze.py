@@ -41,6 +41,9 @@ def analyze(
     ] = None,
     scale: Annotated[str, _reading("probability, percent or points.", "SCALE")] = "probability",
     follow_up: Annotated[str | None, _reading("How long treatment counts.", "180d")] = None,
+    data_through: Annotated[
+        str | None, _reading("The data is complete before this day.", "DATE")
+    ] = None,
     timezone: Annotated[str | None, _reading("Of times without an offset.", "ZONE")] = None,
     sheet: Annotated[str | None, _reading("Of a workbook.", "NAME")] = None,
     date_order: Annotated[

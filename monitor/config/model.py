@@ -63,6 +63,7 @@ class Study(Section):
     characteristics: Several[Name] = Field((), max_length=50)
     follow_up: Duration = timedelta(0)
     outcome_follow_up: Duration | None = None
+    data_through: Day | None = None
     operating_point: Several[OperatingPoint] = Field((), max_length=MOST_CUTOFFS)
     guidelines: Several[Score] = Field((), max_length=MOST_CUTOFFS)
     split: Day | None = None  # compare before and after this day
@@ -187,7 +188,6 @@ class Model(Study):
     window: AnyCase[Unit] = Unit.MONTH
     baseline: Baseline
     trailing: int | None = Field(None, ge=1)  # windows in the headline figure; else a year's
-    data_through: Day | None = None
     recount: int = Field(2, ge=0, le=1000)  # closed windows that each cycle counts again
     owners: Several[Address] = ()
     schedule: Annotated[str, AfterValidator(_cron)] = "0 6 * * *"

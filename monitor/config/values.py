@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from monitor.errors import ConfigError
 from monitor.stats.scale import Scale
 
 T = TypeVar("T")
@@ -101,6 +102,14 @@ def parse_score(typed: object, scale: Scale) -> float:
             "for a points score set `scale: points`."
         )
     return value
+
+
+def score_from(typed: object, scale: Scale) -> float:
+    """For a score given outside the config. A bare number up to 1 is a fraction, as in results."""
+    try:
+        return parse_score(typed, Scale.PROBABILITY if scale.is_risk else scale)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
 
 
 def parse_duration(typed: object) -> timedelta:

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 # The trend uses the shortest windows that hold about this many decisions each.
 DECISIONS_PER_TREND_WINDOW = 350
+IF_COMPLETE = (
+    "If treatments are complete to a later day, give it as `data_through` (--data-through)."
+)
 
 
 def study_of(file: Path | None, given: Mapping[str, Any], assignments: Sequence[str] = ()) -> Study:
@@ -47,15 +50,22 @@ def study_of(file: Path | None, given: Mapping[str, Any], assignments: Sequence[
 
 
 def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Results:
-    if study.split and not study.columns.time:
-        raise ConfigError("A split needs the time of each score. Name its column with `time`.")
-    request = Request(study, _periods(study, date.max), now, frame, secrets.token_bytes())
+    if (study.split or study.data_through) and not study.columns.time:
+        raise ConfigError(
+            "`split` and `data_through` need `time`, the column that dates each score."
+        )
+    request = Request(study, _periods(study), now, frame, secrets.token_bytes())
     counted = sources.count(request)
+    _require_decisions(study, counted)
     end, notices = counted.horizon, list(counted.notices)
-    if study.columns.treated_at and end:
-        end -= timedelta(days=-(-study.follow_up // timedelta(days=1)))
-        counted = sources.count(replace(request, windows=_periods(study, end)))
-        notices.append(f"Scores from {end} on are left out: their follow-up has not ended.")
+    if end and (study.columns.treated_at or study.data_through):
+        complete_before = min(study.data_through or end, now.astimezone(study.timezone).date())
+        mature_before = complete_before - timedelta(days=-(-study.follow_up // timedelta(days=1)))
+        if mature_before < end:
+            counted, end = _matured(request, counted, mature_before), mature_before
+            notices.append(
+                f"Scores from {end} on are left out: their follow-up had not ended. {IF_COMPLETE}"
+            )
     settled = [
         noun
         for noun, column in (("treatment flags", "treated"), ("outcomes", "outcome"))
@@ -63,7 +73,6 @@ def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Result
     ]
     if settled:
         notices.append(f"The {' and '.join(settled)} are taken as settled.")
-    _require_decisions(study, counted)
 
     findings = evaluate_periods(study, [_dated(c, counted.first_day, end) for c in counted.windows])
     notices += reference_notices(findings.current) if findings.current else []
@@ -80,11 +89,23 @@ def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Result
     )
 
 
-def _periods(study: Study, end: date) -> list[Window]:
-    if study.split and study.split >= end:
-        raise ConfigError(f"Nobody scored from {study.split} on has had the full follow-up yet.")
-    edges = [date.min, study.split, end] if study.split else [date.min, end]
+def _periods(study: Study, *ends: date) -> list[Window]:
+    edges = [date.min, *([study.split] if study.split else []), *ends, date.max]
     return [Window(*pair) for pair in pairwise(edges)]
+
+
+def _matured(request: Request, counted: Counted, end: date) -> Counted:
+    """Count again, with the scores from `end` on as an exclusion."""
+    start = request.study.split or counted.first_day or date.min
+    if end > start:
+        counted = sources.count(replace(request, windows=_periods(request.study, end)))
+        *periods, last, young = counted.windows
+        if last.tally().total:
+            excluded = {**last.excluded, "follow-up not ended": young.tally().total}
+            return replace(counted, windows=[*periods, replace(last, excluded=excluded)])
+    raise SourceError(
+        f"Nobody scored from {start} on had the full follow-up by the last day. {IF_COMPLETE}"
+    )
 
 
 def _dated(counts: WindowCounts, first: date | None, end: date | None) -> WindowCounts:

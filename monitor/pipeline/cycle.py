@@ -12,6 +12,7 @@ from monitor.config.service import Email
 from monitor.counts import IN_THE_FUTURE
 from monitor.disclosure import Disclosure
 from monitor.evaluate.findings import Findings, evaluate
+from monitor.evaluate.signal import Signals
 from monitor.pipeline.intake import Intake, take_in
 from monitor.pipeline.ledger import Ledger
 from monitor.pipeline.publish import history_rows, summarise
@@ -78,18 +79,7 @@ def conclude(
     summary = replace(summarise(findings), undated=_undated(before, intake))
     result = _result(ledger, summary, now, horizon)
 
-    with store.reading() as connection:
-        unsettled = state.alerts_where(connection, model=model.name, settled=False)
-        published = history.published(connection, model.name)
-    silenced = before.state.silenced_until is not None and now < before.state.silenced_until
-    alerts, notices = advance(
-        unsettled.get(model.name, []),
-        findings.signals.standing if findings.signals else [],
-        now,
-        model.alarms.remind_every,
-        can_notify=bool(email and model.owners) and not silenced,
-    )
-    altered = [alert for alert in alerts if alert not in unsettled.get(model.name, [])]
+    alerts, altered, notices = _alerts(store, ledger, findings, now, email)
     standing = [alert for alert in alerts if alert.resolved_at is None]
 
     is_news = bool(changed or baseline or altered) or not _says_the_same(before.result, result)
@@ -97,11 +87,7 @@ def conclude(
     mails = {}
     if email and model.owners and (notices or _report_is_due(ledger, summary)):
         mails = _mails(findings, provenance, standing, notices, email, model.owners, now)
-    rows = None
-    if store.engine.dialect.name == "postgresql" and (is_news or not published):
-        is_same_fit = before.result is not None and before.result.config == result.config
-        recounted = {kept.counts.window for kept in changed}
-        rows = history_rows(findings, published if is_same_fit else {}, recounted)
+    rows = _published(store, before, result, findings, changed, is_news=is_news)
 
     with store.writing() as connection:
         if is_news:
@@ -126,6 +112,47 @@ def conclude(
     restated = [kept.counts.window for kept in changed if kept.restated]
     closed = _newly_closed(before, changed)
     return Cycle(findings, summary, standing, closed, restated, len(mails), intake)
+
+
+def _alerts(
+    store: Store, ledger: Ledger, findings: Findings, now: datetime, email: Email | None
+) -> tuple[list[Alert], list[Alert], list[Notice]]:
+    """All that are unsettled, those of them that this cycle altered, and what to tell."""
+    model, silenced_until = ledger.model, ledger.state.silenced_until
+    with store.reading() as connection:
+        stored = state.alerts_where(connection, model=model.name, settled=False).get(model.name, [])
+    # With nothing counted, as when a setting points at an empty table, only the data is in doubt.
+    kept = [a for a in stored if findings.current is None and not a.kind.is_data_fault]
+    alerts, notices = advance(
+        [alert for alert in stored if alert not in kept],
+        findings.signals or Signals(),
+        now,
+        model.alarms.remind_every,
+        can_notify=bool(email and model.owners) and not (silenced_until and now < silenced_until),
+        accepted_through=ledger.accepted[-1].end if ledger.accepted else date.min,
+    )
+    return [*kept, *alerts], [alert for alert in alerts if alert not in stored], notices
+
+
+def _published(
+    store: Store,
+    before: Ledger,
+    result: Result,
+    findings: Findings,
+    changed: Sequence[Kept],
+    *,
+    is_news: bool,
+) -> list[dict[str, object]] | None:
+    """The history for Grafana, if the store holds one and it is out of date."""
+    if store.engine.dialect.name != "postgresql":
+        return None
+    with store.reading() as connection:
+        earlier = history.published(connection, result.model)
+    if earlier and not is_news:
+        return None
+    is_same_fit = before.result is not None and before.result.config == result.config
+    recounted = {kept.counts.window for kept in changed}
+    return history_rows(findings, earlier if is_same_fit else {}, recounted)
 
 
 def _undated(ledger: Ledger, intake: Intake | None) -> Mapping[str, int | None]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from monitor.alerts import Alert
+from monitor.config.values import score_from
 from monitor.counts import EVERYONE, Level, Period
 from monitor.disclosure import Disclosure
 from monitor.errors import MonitorError
@@ -125,8 +126,9 @@ class Results:
         """What other operating points would flag."""
         return self._view.candidates
 
-    def threshold_at(self, chance: float) -> Threshold:
+    def threshold_at(self, chance: float | str) -> Threshold:
         """The score at which this share of patients is treated, in the headline period."""
+        chance = score_from(chance, Scale.PROBABILITY)
         if not 0 < chance < 1:
             raise MonitorError(f"{chance} is not a chance between 0 and 1. Give it like 0.25.")
         current = self._view.current

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from monitor import sources
 from monitor.config.model import Model
-from monitor.config.values import parse_score
+from monitor.config.values import score_from
 from monitor.errors import MonitorError
 from monitor.pipeline.reports import stored_findings
 from monitor.sources.request import Request
@@ -48,10 +48,7 @@ def chart_review(
     def edge(typed: str | None, chance: float) -> float | None:
         if typed is None:
             return equation.threshold_at(chance).value if equation else None
-        try:
-            return parse_score(typed, model.scale)
-        except ValueError as error:
-            raise MonitorError(str(error)) from None
+        return score_from(typed, model.scale)
 
     below, above = edge(cutoffs[0], model.report.rare_chance), edge(cutoffs[1], 0.5)
     if below is None and above is None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from email.message import EmailMessage
 from functools import partial
 
-from monitor.alerts import Alert, Notice
+from monitor.alerts import ENDINGS, Alert, Notice
 from monitor.evaluate.findings import Findings
 from monitor.report.charts import Charts
 from monitor.report.sentences import render_view
@@ -24,7 +24,9 @@ def render_mail(
 
     # A notice's own signal holds exact counts; the view has it as it may be shown.
     news = [Notice(notice.event, notice.alert) for notice in notices]
-    write = partial(render_view, view=view, provenance=provenance, alerts=alerts, notices=news)
+    write = partial(
+        render_view, view=view, provenance=provenance, alerts=alerts, notices=news, endings=ENDINGS
+    )
     html = write("mail.html.j2", charts=charts, picture=picture)
 
     message = EmailMessage()

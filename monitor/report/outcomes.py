@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from monitor.config.values import score_from
 from monitor.counts import EVERYONE, Level, Period
 from monitor.disclosure import Disclosure, ShownFit, has_edge
 from monitor.evaluate.findings import Findings
@@ -102,9 +103,9 @@ class Performance:
         curve = self._risk_curve if self._scale.is_risk else None
         return self._rule.estimate(curve.slope) if curve else None
 
-    def at(self, cutoff: float) -> dict[str, Estimate] | None:
+    def at(self, cutoff: float | str) -> dict[str, Estimate] | None:
         """The measures that are defined at a cut-off; None if its counts are suppressed."""
-        bins = self._finest
+        bins, cutoff = self._finest, score_from(cutoff, self._scale)
         if cutoff not in self._edges:
             cutoff = edge_for(self._exact, cutoff)
             bins = self._rule.bins(self._exact, [*self._edges, cutoff], outcomes=True)

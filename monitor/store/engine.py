@@ -69,7 +69,15 @@ def _engine(location: str, create: bool) -> Engine:
         return _sqlite(url, create)
     limits = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
     unset = {name: value for name, value in limits.items() if name not in url.query}
-    return create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=unset)
+    engine = create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=unset)
+
+    @event.listens_for(engine, "connect")
+    def _iso_dates(connection: Any, _: object) -> None:
+        # The driver cannot read a time in any other style.
+        connection.execute("SET DateStyle = ISO")
+        connection.commit()
+
+    return engine
 
 
 def _parsed(location: str) -> URL:

@@ -172,6 +172,24 @@ def test_scores_whose_follow_up_has_not_ended_are_left_out():
     results = monitor.analyze(frame, "score", treated_at="started", time="day", follow_up="180d")
     mature = frame[frame.day < "2021-07-05"]
     assert (results.fits[0].n, results.fits[0].treated) == (len(mature), mature.treated.sum())
+    assert [(row.reason, row.n) for row in results.left_out] == [("follow-up not ended", 180 * 20)]
+
+
+def test_a_cohort_followed_past_its_last_score_can_say_so():
+    frame = decisions(end="2020-06-01")
+    columns = {"score": "score", "treated_at": "started", "time": "day", "follow_up": "180d"}
+    with pytest.raises(monitor.MonitorError, match=r"full follow-up.*data_through"):
+        monitor.analyze(frame, **columns)
+    row = monitor.analyze(frame, **columns, data_through="2022-01-01").fits[0]
+    assert (row.n, row.treated) == (len(frame), frame.treated.sum())
+
+
+def test_python_takes_percentages_as_the_config_does():
+    results = monitor.analyze(decisions(), "score", "treated", outcome="event")
+    assert results.threshold_at("50%").value == results.fits[0].majority_threshold
+    assert results.performance.at("7.5%") == results.performance.at(0.075)
+    with pytest.raises(monitor.MonitorError, match="add a % sign"):
+        results.performance.at(7.5)
 
 
 def test_sicker_patients_move_the_rate_threshold_but_not_practice():

@@ -1,11 +1,13 @@
+import re
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from email import message_from_bytes, policy
 
 import pandas as pd
 import pytest
 
 from monitor.alerts import advance
-from monitor.evaluate.signal import Kind, Signal
+from monitor.evaluate.signal import Kind, Signal, Signals
 from monitor.pipeline.cycle import run_cycle
 from monitor.store import Store
 from tests.support.site import Site, decisions
@@ -38,7 +40,7 @@ def test_an_alerts_life(days, told):
         standing = [Signal(kind, date(2022, 1, 1)) for key, kind in KINDS.items() if key in state]
         unsettled = [alert for alert in alerts if not alert.settled]
         alerts, notices = advance(
-            unsettled, standing, now, timedelta(days=30), can_notify="z" not in state
+            unsettled, Signals(standing), now, timedelta(days=30), can_notify="z" not in state
         )
         heard.append(" ".join(notice.event for notice in notices))
     assert heard == told
@@ -124,3 +126,37 @@ def test_accepting_new_practice_ends_the_alarm_and_keeps_its_history(tmp_path):
     ]
     assert later.summary.baseline_fit.majority.value == pytest.approx(0.1, rel=0.15)
     assert "agreed" in site.do("log")
+
+
+def last_mail(site):
+    (message,) = site.query("select message from outbox order by id desc")[0]
+    return message_from_bytes(message, policy=policy.default)
+
+
+def test_an_empty_source_does_not_resolve_an_alarm(tmp_path):
+    site = drifting(tmp_path)
+    cycle(site, "2022-01-01")
+    site.frame.query("day < '2020-01-02'").assign(day="2019-01-01").to_csv(tmp_path / "old.csv")
+    for file in ("old.csv", "decisions.csv"):
+        site.configure(source={"file": file})
+        assert Kind.DRIFT in [alert.kind for alert in cycle(site, "2022-01-02").alerts]
+    assert site.query("select resolved_at from alerts where kind = 'drift'") == [(None,)]
+
+
+def test_owners_hear_why_an_alarm_ended(tmp_path):
+    accepted, lapsed = drifting(tmp_path / "a"), drifting(tmp_path / "b")
+    for site in (accepted, lapsed):
+        cycle(site, "2022-03-01")
+    accepted.do("accept", "--comment", "agreed")
+    lapsed.configure(baseline={"start": "2020-01-01", "end": "2025-01-01"})
+    for site, words in ((accepted, "accepted as the baseline"), (lapsed, "no longer be judged")):
+        cycle(site, "2022-03-02")
+        assert words in " ".join(last_mail(site).get_body(["plain"]).get_content().split())
+
+
+def test_a_hard_protocol_that_moves_is_told_with_both_its_cuts(tmp_path):
+    frame = decisions()
+    cut = frame.day.lt("2021-06-01").map({True: 0.075, False: 0.05})
+    site = Site(tmp_path, frame.assign(treated=(frame.score >= cut).astype(int)), guidelines="5%")
+    out = site.do("run", "--as-of", "2022-01-01")
+    assert re.search(r"a hard rule, at [45].*in the baseline it was a hard rule, at 7\.", out)

@@ -3,6 +3,7 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -149,3 +150,12 @@ def test_every_kind_of_count_comes_back_as_it_was_stored():
     assert len(pairs) == 7
     for one, other in pairs:
         assert all((value == vars(other)[name]).all() for name, value in vars(one).items())
+
+
+def test_the_servers_date_style_does_not_matter(postgres_url):
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        connection.execute(f"alter database {connection.info.dbname} set DateStyle = German")
+    now = datetime(2022, 3, 4, 5, 6, tzinfo=UTC)
+    with Store.open(postgres_url) as store:
+        store.record_failure("statin", now, "failed")
+        assert store.health(["statin"])[0].last_failure == now

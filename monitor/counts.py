@@ -56,6 +56,7 @@ class Counted:
     horizon: date | None = None  # the day after the last with decisions; None if there are none
     undated: Mapping[str, int] = field(default_factory=dict)  # rejected rows that fit no window
     notices: Sequence[str] = ()  # sentences for whoever runs the command; they hold no counts
+    span: Window | None = None  # of the rows counted, stragglers included
 
 
 @dataclass(frozen=True, eq=False)

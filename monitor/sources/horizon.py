@@ -1,12 +1,13 @@
-"""Where the data really begins and ends, stragglers aside."""
+"""Rows by day, and where the data really begins and ends, stragglers aside."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
 
 from monitor.counts import IN_THE_FUTURE, Counted
-from monitor.sources.cells import Cells
+from monitor.sources.cells import Cells, Table
 from monitor.sources.plan import Plan, plan_for
 from monitor.sources.request import Request
 from monitor.sources.times import END_DAY, EPOCH, FIRST_DAY, day_number
@@ -23,8 +24,7 @@ class Days:
     """The number of rows on each day, whatever became of them."""
 
     def __init__(self, numbers: Floats, rows: Floats) -> None:
-        order = np.argsort(numbers)
-        self._numbers, self._rows = numbers[order], rows[order]
+        self._numbers, self._rows = numbers, rows  # in rising order
 
     def within(self, start: date, end: date) -> "Days":
         first, last = day_number(max(start, FIRST_DAY)), day_number(min(end, END_DAY))
@@ -45,48 +45,54 @@ class Days:
 
 
 def with_dates(counted: Counted, cells: Cells, request: Request) -> Counted:
-    """Add the first day, the horizon, and the rows that lie in the future."""
-    plan, start, end = cells.plan, request.windows[0].start, request.windows[-1].end
+    """Add each window's days, the first day, the horizon, and the rows that lie in the future."""
+    start, end = request.windows[0].start, request.windows[-1].end
     tomorrow = request.now.astimezone(request.study.timezone).date() + timedelta(days=1)
-    # No window this busy can be stragglers, so the days between two of them tell nothing.
-    busy = [
-        counts.window
-        for counts in counted.windows
-        if counts.window.end <= tomorrow
-        and counts.tally().total * _STRAGGLING_SHARE >= _LIVE_ROWS_A_DAY * counts.window.days
-    ]
-    head_end, tail_start = (busy[0].end, busy[-1].start) if len(busy) > 2 else (tomorrow, start)
-    if plan.reader.relation.scans_in_parallel:
-        days = _count_days(plan, request, Window(head_end, tail_start) if len(busy) > 2 else None)
-    else:
-        days = _days(cells)
+    counted, days = _with_counted_days(counted, cells[cells.plan.days[0]]), _days(cells)
     if future := days.within(max(end, tomorrow), date.max).total:
         counted = replace(counted, undated={**counted.undated, IN_THE_FUTURE: future})
-    head, tail = days.within(start, head_end), days.within(tail_start, tomorrow)
-    if not tail.total:
-        return counted
-    if tail.total < _ENOUGH_TO_JUDGE and start.year > 1902:
+    past = evidence = days.within(start, tomorrow)
+    if 0 < past.total < _ENOUGH_TO_JUDGE and start.year > 1902:
         # A handful of rows may all be stragglers, which only earlier rows can show.
-        wider = Window(start - timedelta(days=365), tomorrow)
-        tail = _count_days(plan, replace(request, windows=[wider])).within(wider.start, tomorrow)
-    if tail.horizon <= start:
+        evidence = _days_of(Window(start - timedelta(days=365), tomorrow), cells.plan, request)
+    if not past.total or evidence.horizon <= start:
         return counted
-    last_day = tail.horizon - timedelta(days=1)
-    return replace(counted, first_day=min(head.first, last_day), horizon=tail.horizon)
+    last_day = evidence.horizon - timedelta(days=1)
+    return replace(counted, first_day=min(past.first, last_day), horizon=evidence.horizon)
 
 
-def _count_days(like: Plan, request: Request, skipping: Window | None = None) -> Days:
+def _with_counted_days(counted: Counted, table: Table) -> Counted:
+    early = table.get("early", np.zeros(len(table["n"])))
+    rows = np.column_stack([table["day_number"], table["n"], table["treated"], early])
+    found = sorted(rows[table["is_counted"] == 1].astype(int).tolist())
+    numbers = [row[0] for row in found]
+    windows, seen = [], []
+    for counts in counted.windows:
+        start, end = day_number(counts.window.start), day_number(counts.window.end)
+        inside = slice(bisect_left(numbers, start), bisect_left(numbers, end))
+        if counts.tallies:  # a window can be rejected whole
+            seen += numbers[inside]
+            if counts.window.start > date.min:
+                days = [
+                    (day - start, n, treated, early) for day, n, treated, early in found[inside]
+                ]
+                counts = replace(counts, days=days)
+        windows.append(counts)
+    span = Window(EPOCH + timedelta(seen[0]), EPOCH + timedelta(seen[-1] + 1)) if seen else None
+    return replace(counted, windows=windows, span=span)
+
+
+def _days_of(span: Window, like: Plan, request: Request) -> Days:
     """In a pass of their own."""
-    reader, wishes = like.reader, like.decisions.wishes
-    plan = plan_for(reader.relation, wishes, request, is_careful=reader.is_careful)
-    if skipping:
-        plan.decisions.times.skip_between(wishes.roles["time"], skipping.start, skipping.end)
-    return _days(Cells(plan, only=plan.days))
+    reader, request = like.reader, replace(request, windows=[span])
+    plan = plan_for(reader.relation, like.decisions.wishes, request, is_careful=reader.is_careful)
+    return _days(Cells(plan, only=plan.days)).within(span.start, span.end)
 
 
 def _days(cells: Cells) -> Days:
     table = cells[cells.plan.days[0]]
-    return Days(table["day_number"].astype(float), table["n"])
+    numbers, position = np.unique(table["day_number"].astype(float), return_inverse=True)
+    return Days(numbers, np.bincount(position, table["n"]).astype(float))
 
 
 def _last(days: Floats, rows: Floats) -> float:

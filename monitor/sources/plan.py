@@ -75,7 +75,9 @@ class Plan:
         if time is None:
             return []
         self.columns["day_number"] = time.day
-        return [Aggregate(("day_number",), ("n",))]
+        self.columns["is_counted"] = one_if(self.decisions.reason == whole(0))
+        measures = ("n", "treated") if self.decisions.early is None else ("n", "treated", "early")
+        return [Aggregate(("day_number", "is_counted"), measures)]
 
     def _plan_tallies(self) -> list[Aggregate]:
         """Of every row. Those that are not counted have no bin, and a fate that says why."""

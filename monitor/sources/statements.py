@@ -34,8 +34,7 @@ def statements(
 
 def _batches(plan: Plan) -> Iterator[list[Aggregate]]:
     """The aggregates that share a pass over the source."""
-    # Where days need a pass of their own, it is made later, over only those that matter.
-    main = plan.tallies + ([] if plan.reader.relation.scans_in_parallel else plan.days)
+    main = [*plan.tallies, *plan.days]
     planned = [[*main, *plan.survival, *plan.table_one, *plan.panels]]
     if isinstance(plan.reader.sql, DuckDB):  # apart, the large ones need less memory
         planned = [main, plan.table_one, *([one] for one in plan.survival + plan.panels)]

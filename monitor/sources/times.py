@@ -93,12 +93,6 @@ class Times:
         column = field.column
         reader.steps.filters.append(or_(column >= recent, column < old, column.is_(None)))
 
-    def skip_between(self, wanted: Wanted, start: date, end: date) -> None:
-        field, day = self.reader.relation.fields[wanted], self.reader.sql.day
-        if field.kind.is_time:
-            is_early = field.column < day(start + _ANY_OFFSET)
-            self.reader.steps.filters.append(is_early | (field.column >= day(end - _ANY_OFFSET)))
-
     @cached_property
     def _order(self) -> DateOrder | None:
         return date_order(self.reader, self._texts)

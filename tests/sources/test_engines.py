@@ -99,6 +99,9 @@ def test_the_counts_are_those_of_the_rows(frame):
         month = rows[rows.time.dt.to_period("M") == pd.Period(counts.window.start, "M")]
         tally = counts.tally()
         assert (tally.total, tally.total_treated) == (len(month), month.treated.sum())
+        daily = month.groupby(month.time.dt.day - 1).treated.agg(["size", "sum"])
+        assert [day[:3] for day in counts.days] == list(daily.itertuples(name=None))
+        assert sum(day[3] for day in counts.days) == tally.early.sum() > 0
         assert tally.score_sum.sum() == pytest.approx(month.score.sum())
         assert tally.n[tally.low >= 0.075].sum() == (month.score >= 0.075).sum()
         assert tally.outcome_known.sum() == month.died.notna().sum()

@@ -106,11 +106,3 @@ def test_what_cannot_be_proposed_becomes_a_question(tmp_path):
 def test_an_unnamed_index_column_does_not_hide_the_header(tmp_path):
     decisions(100).to_csv(tmp_path / "d.csv")
     assert propose(Source(file=tmp_path / "d.csv")).columns == COLUMNS
-
-
-def test_review_of_a_busy_table_covers_every_month(database_url):
-    frame = decisions(20_000)[["time", "score", "treated"]]
-    load(database_url, "reviewed", "time timestamp, score float8, treated int", frame)
-    request = request_for({"url": database_url, "table": "reviewed"}, MONTHS)
-    review = review_rows(request, treated_below=None, untreated_from=0.3)
-    assert len(review.rows) == ((frame.score >= 0.3) & (frame.treated == 0)).sum()

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from monitor.errors import SourceError
-from monitor.windows import Unit
+from monitor.windows import Unit, Window
 from tests.support.postgres import load
 from tests.support.programs import shared_data
 from tests.support.sources import COLUMNS, MONTHS, assert_same, counted, decisions, only
@@ -290,3 +290,4 @@ def test_a_busy_table_has_the_first_day_and_horizon_of_its_rows(database_url):
         result = counted(source, months)
         assert (result.first_day, result.horizon) == (date(2022, 1, 4), date(2022, 5, 10))
         assert result.undated == {"time in the future": 1}
+        assert result.span == Window(date(2021, 11, 3), date(2022, 6, 21))

@@ -60,10 +60,11 @@ def sqlite_source(path, frame, table="decisions"):
 
 def assert_same(actual, expected):
     assert (actual.first_day, actual.horizon) == (expected.first_day, expected.horizon)
-    assert actual.undated == expected.undated
+    assert (actual.undated, actual.span) == (expected.undated, expected.span)
     for got, wanted in zip(actual.windows, expected.windows, strict=True):
         for name in ("window", "rejected", "excluded", "noted", "categories", "clinician_names"):
             assert getattr(got, name) == getattr(wanted, name), name
+        assert got.days == wanted.days
         for name in ("tallies", "panels", "moments"):
             assert getattr(got, name).keys() == getattr(wanted, name).keys(), name
             for key, value in getattr(wanted, name).items():

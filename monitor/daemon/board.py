@@ -14,18 +14,21 @@ from monitor.config.load import Config
 from monitor.daemon.timetable import next_firing
 from monitor.errors import StoreError, describe
 from monitor.logs import log, log_failure
-from monitor.metrics import Sample, exposition, of_model
+from monitor.metrics import Sample, exposition, of_results, of_state
 from monitor.store import Store
 from monitor.summary import Health
 
 STALE_AFTER = 20  # seconds without an answer, after which the store counts as down
+# A large body in one piece would leave a buffer of its size with each of the server's threads.
+PIECE = 32_768
 
 
 @dataclass(frozen=True)
 class _View:
     config: Config
     healths: list[Health]
-    text: bytes
+    state: bytes
+    results: list[bytes]
     read_at: float
 
 
@@ -43,7 +46,7 @@ class Board:
         # A full disk fails a cycle and then the record of that failure.
         self._unrecorded: dict[str, tuple[datetime, str]] = {}
         self._unrecorded_counts: Counter[str] = Counter()
-        self._process = CollectorRegistry()
+        self._process, self._process_text = CollectorRegistry(), b""
         ProcessCollector(registry=self._process)
 
     def note_cycle(self, name: str, seconds: float, error: Exception | None = None) -> None:
@@ -62,11 +65,14 @@ class Board:
                 self._unrecorded_counts[name] += 1
 
     def refresh(self) -> None:
-        config, view = self.config, self._view
+        config = self.config
+        self._process_text = generate_latest(self._process)
         try:
             healths = [self._with_unrecorded(h) for h in self.store.health(config.models)]
-            is_same = view and view.config is config and view.healths == healths
-            text = view.text if view and is_same else exposition(self._samples(config, healths))
+            state, results = (
+                exposition(self._state(config, healths)),
+                self._results(config, healths),
+            )
         except Exception as error:
             if not self._is_down:
                 log_failure("store_down", error)
@@ -74,7 +80,8 @@ class Board:
             return
         if self._is_down:
             log("store_up")
-        self._view, self._is_down = _View(config, healths, text, time.monotonic()), False
+        self._view = _View(config, healths, state, results, time.monotonic())
+        self._is_down = False
 
     def is_fresh(self) -> bool:
         return self._fresh() is not None
@@ -84,7 +91,7 @@ class Board:
             return view.healths
         raise StoreError("The store does not answer. The daemon's log says why.")
 
-    def metrics(self) -> bytes:
+    def metrics(self) -> list[bytes]:
         view = self._fresh()
         own = [
             Sample("store_up", view is not None),
@@ -97,7 +104,10 @@ class Board:
                 for name in self.config.models
             ),
         ]
-        return exposition(own) + generate_latest(self._process) + (view.text if view else b"")
+        return [
+            exposition(own) + self._process_text,
+            *([view.state, *view.results] if view else []),
+        ]
 
     def _fresh(self) -> _View | None:
         view = self._view
@@ -111,10 +121,20 @@ class Board:
                 return replace(health, last_failure=at, error=error)
         return health
 
-    def _samples(self, config: Config, healths: list[Health]) -> Iterator[Sample]:
+    def _results(self, config: Config, healths: list[Health]) -> list[bytes]:
+        if (view := self._view) and view.config is config:
+            pairs = zip(view.healths, healths, strict=True)
+            if all((old.summary, old.alerts) == (new.summary, new.alerts) for old, new in pairs):
+                return view.results
+        text = exposition(
+            sample for h in healths for sample in of_results(h, config.models[h.model].timezone)
+        )
+        return [text[start : start + PIECE] for start in range(0, len(text), PIECE)]
+
+    def _state(self, config: Config, healths: list[Health]) -> Iterator[Sample]:
         for health in healths:
             model, last = config.models[health.model], health.last_success
             # A success in the future is a wrong clock's, and must not put off the next cycle.
             is_past = last and last <= datetime.now(UTC)
             due = next_firing(model, last) if last and is_past else self._started
-            yield from of_model(health, model.timezone, due)
+            yield from of_state(health, model.timezone, due)

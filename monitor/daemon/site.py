@@ -35,7 +35,7 @@ class Site:
     def is_ready(self) -> bool:
         return self._board.is_fresh() and not self._stopping.is_set()
 
-    def metrics(self) -> bytes:
+    def metrics(self) -> list[bytes]:
         return self._board.metrics()
 
     def models(self) -> Collection[str]:

@@ -1,6 +1,6 @@
 """One model's stored state as samples. A summary has already passed the disclosure rule."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, tzinfo
 from typing import NamedTuple
 
@@ -23,16 +23,25 @@ class Sample(NamedTuple):
 Samples = Iterator[Sample]
 
 
-def of_model(health: Health, zone: tzinfo, cycle_due: datetime) -> Samples:
-    samples = [*_state(health, zone, cycle_due), *_alerts(health)]
+def of_state(health: Health, zone: tzinfo, cycle_due: datetime) -> Samples:
+    """What every cycle changes."""
+    return _labelled(_state(health, zone, cycle_due), health.model)
+
+
+def of_results(health: Health, zone: tzinfo) -> Samples:
+    """What changes only with the summary or the alerts."""
+    samples = [*_alerts(health)]
     if summary := health.summary:
         samples += [*_headline(summary, zone), *_changes(summary), *_subgroups(summary, health)]
         if summary.at_operating_point:
             samples += _at_cutoff(summary.at_operating_point, "operating_point")
         for label, at in {f"{at.cutoff:.12g}": at for at in summary.at_guidelines}.items():
             samples += _at_cutoff(at, label)
-    for name, value, labels in samples:
-        yield Sample(name, value, {"model": health.model, **labels})
+    return _labelled(samples, health.model)
+
+
+def _labelled(samples: Iterable[Sample], model: str) -> Samples:
+    return (Sample(name, value, {"model": model, **labels}) for name, value, labels in samples)
 
 
 def _state(health: Health, zone: tzinfo, cycle_due: datetime) -> Samples:

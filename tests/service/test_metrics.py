@@ -9,7 +9,7 @@ from monitor.alerts import Alert
 from monitor.counts import EVERYONE, Level
 from monitor.disclosure import ShownCutoff, ShownFit
 from monitor.evaluate.signal import Kind
-from monitor.metrics import exposition, of_model
+from monitor.metrics import exposition, of_results, of_state
 from monitor.metrics.names import HELP
 from monitor.metrics.samples import MOST_LEVELS
 from monitor.stats.scale import Scale
@@ -49,7 +49,8 @@ HEALTH = Health("statin", SUMMARY, DAY, NOW, NOW, None, 2, [DRIFT], NOW, 1, NOW,
 
 def exported(health=HEALTH, **changes):
     health = replace(health, summary=replace(health.summary, **changes)) if changes else health
-    return exposition(of_model(health, ZoneInfo("America/New_York"), NOW)).decode()
+    zone = ZoneInfo("America/New_York")
+    return (exposition(of_state(health, zone, NOW)) + exposition(of_results(health, zone))).decode()
 
 
 def test_promtool_accepts_every_metric_and_no_series_comes_twice():

@@ -23,7 +23,7 @@ class Site:
     def __init__(self, service):
         self.access = lambda: service.access
         self.is_alive, self.is_ready = lambda: True, lambda: False
-        self.metrics, self.models, self.index_page = lambda: b"", lambda: NAMES, lambda: "index"
+        self.metrics, self.models, self.index_page = list, lambda: NAMES, lambda: "index"
         self.model_page = lambda name: name
         self.report_page = lambda name, number: None if number == 9 else f"{name} {number}"
 

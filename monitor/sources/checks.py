@@ -7,7 +7,7 @@ from monitor.sources.decisions import Decisions
 from monitor.sources.ledger import Ledger
 from monitor.stats.scale import Scale
 
-_STRAY_SHARE = 0.05
+STRAY_SHARE = 0.05
 _STRAY_ROWS = 5
 _STRAY_LARGE_SHARE = 0.01  # of values above 1, in a column that really holds probabilities
 
@@ -28,11 +28,11 @@ def check_columns(decisions: Decisions, ledger: Ledger, windows: list[WindowCoun
         f"set {places.setting('reading.placeholder_treatment', 'untreated')}."
     )
     faults = (
-        ("time", why.TIME_UNREADABLE, _STRAY_SHARE, not_a_time),
+        ("time", why.TIME_UNREADABLE, STRAY_SHARE, not_a_time),
         ("score", why.SCORE_UNREADABLE, 0.5, not_a_number),
-        ("score", why.OFF_SCALE, _STRAY_SHARE, off_scale),
-        ("treated_at", why.TREATMENT_UNREADABLE, _STRAY_SHARE, not_a_time),
-        ("treated_at", why.TREATMENT_PLACEHOLDER, _STRAY_SHARE, placeholder),
+        ("score", why.OFF_SCALE, STRAY_SHARE, off_scale),
+        ("treated_at", why.TREATMENT_UNREADABLE, STRAY_SHARE, not_a_time),
+        ("treated_at", why.TREATMENT_PLACEHOLDER, STRAY_SHARE, placeholder),
     )
     for role, phrase, share, cause in faults:
         if _is_common(ledger.rows(phrase), ledger.total, share):
@@ -43,7 +43,7 @@ def check_columns(decisions: Decisions, ledger: Ledger, windows: list[WindowCoun
             raise fault
 
 
-def _is_common(rows: float, total: float, share: float = _STRAY_SHARE) -> bool:
+def _is_common(rows: float, total: float, share: float = STRAY_SHARE) -> bool:
     return rows > max(share * total, min(_STRAY_ROWS, total / 2))
 
 
@@ -59,8 +59,10 @@ def _flag_fault(
         known = sum(tally.outcome_known.sum() for tally in tallies)
         blank, unknown = ledger.rows(why.OUTCOME_MISSING), ledger.rows(why.OUTCOME_UNREADABLE)
     flag, reader, no = decisions.flags[role], decisions.reader, known - yes
-    # Where yes is rare, a few unknown words may be most of it.
-    if _is_common(unknown, ledger.total) or unknown > max(min(yes, no), _STRAY_ROWS):
+    # The unknown words may all belong to the smaller arm, unless the user has listed both.
+    is_listed = all(getattr(decisions.study.reading, key) for key in (flag.yes_key, flag.no_key))
+    skews = not is_listed and unknown > max(STRAY_SHARE * min(yes, no), _STRAY_ROWS)
+    if skews or _is_common(unknown, ledger.total):
         return flag.unclear(reader)
     if not no and (unknown or (yes and blank)) and not flag.ever_says_no(reader):
         return flag.unclear(reader) if unknown else flag.never_no(reader)

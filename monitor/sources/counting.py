@@ -1,11 +1,13 @@
 """The way from a request to its counts."""
 
+from dataclasses import replace
+from datetime import date
 from typing import NamedTuple
 
-from monitor.counts import Counted
+from monitor.counts import IN_THE_FUTURE, Counted, Period
 from monitor.sources.assembly import Assembly
 from monitor.sources.cells import Cells
-from monitor.sources.checks import check_columns, without_fractions
+from monitor.sources.checks import STRAY_SHARE, check_columns, without_fractions
 from monitor.sources.horizon import with_dates
 from monitor.sources.ledger import Ledger
 from monitor.sources.opening import opened
@@ -14,6 +16,7 @@ from monitor.sources.plan import Plan, plan_for
 from monitor.sources.relation import Relation
 from monitor.sources.request import Request
 from monitor.sources.wishes import Wishes
+from monitor.windows import Window
 
 MOST_WINDOWS = 20_000
 
@@ -34,7 +37,24 @@ def count(request: Request) -> Counted:
     if len(request.windows) > 1 and not (study.columns.time or study.is_cohort):
         raise places.error("columns.time", "Name the column that says when each score was made.")
     with opened(request) as (relation, wishes):
-        return count_in(relation, wishes, request).counted
+        counted = count_in(relation, wishes, request).counted
+        return _without_future_strays(counted, relation, wishes, request)
+
+
+def _without_future_strays(
+    counted: Counted, relation: Relation, wishes: Wishes, request: Request
+) -> Counted:
+    """An open end takes in mistyped years. It should take in dates shifted ahead on purpose."""
+    *earlier, last = request.windows
+    tomorrow = request.tomorrow
+    has_future = counted.horizon and counted.span and counted.span.end > tomorrow > last.start
+    if last.end < date.max or not has_future:
+        return counted
+    closed = replace(request, windows=[*earlier, Window(last.start, tomorrow)])
+    past = count_in(relation, wishes, closed).counted
+    if past.undated.get(IN_THE_FUTURE, 0) > STRAY_SHARE * Period(counted.windows).tally().total:
+        return counted
+    return replace(past, windows=[*past.windows[:-1], replace(past.windows[-1], window=last)])
 
 
 def count_in(relation: Relation, wishes: Wishes, request: Request) -> Count:
@@ -47,6 +67,6 @@ def count_in(relation: Relation, wishes: Wishes, request: Request) -> Count:
     windows = Assembly(cells, request).windows(ledger)
     check_columns(plan.decisions, ledger, windows)
     windows = without_fractions(plan.decisions, windows)
-    notices = wishes.cohort.notices if wishes.cohort else ()
+    notices = (*plan.decisions.notices, *(wishes.cohort.notices if wishes.cohort else ()))
     counted = Counted(windows, undated=ledger.undated, notices=notices)
     return Count(with_dates(counted, cells, request) if plan.days else counted, plan)

@@ -51,6 +51,7 @@ class Decisions:
         self.reader, self.wishes, self.study = reader, wishes, request.study
         self.reasons: list[Reason] = []  # numbered from 1; the first that holds is the row's
         self.notes: dict[str, Condition] = {}
+        self.notices: list[str] = []
         self.flags: dict[str, Flag] = {}
         self._conditions: list[Condition] = []
         roles, let = wishes.roles, reader.let
@@ -147,6 +148,13 @@ class Decisions:
         self._reject(TREATMENT_UNREADABLE, treatment.day.is_(None) & ~reader.is_missing(wanted))
         if self.study.reading.placeholder_treatment == "rejected":
             self._reject(TREATMENT_PLACEHOLDER, treatment.is_placeholder)
+        if self.study.follow_up % timedelta(days=1):
+            dated = (one for one in (score.wanted, wanted) if self.times.holds_dates(one))
+            self.notices += [
+                f'"{one.name}" shows no time of day, so the hours of `follow_up` cannot be judged: '
+                "calendar days are compared, and a treatment just after midnight may not count."
+                for one in dated
+            ]
         waited = self.times.between(score, treatment)
         waited = reader.let(case((~treatment.is_placeholder, waited)))
         if not self.wishes.cohort:  # which has a rule of its own

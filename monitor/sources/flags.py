@@ -16,6 +16,7 @@ from monitor.sources.relation import Wanted, as_text
 YES = ("1", "true", "t", "yes", "y")
 NO = ("0", "false", "f", "no", "n")
 BLANK, UNKNOWN = -1, -2
+_FEW_VALUES = 6
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,13 @@ class Flag:
         )
 
     def _common_values(self, reader: Reader) -> list[str]:
-        """Those that many rows share, and so describe nobody."""
+        """Only of a column with few values, each shared by many rows: it may be identifiers."""
         relation = reader.relation
         words = select(reader.word(relation.text(relation.fields[self.wanted])).label("w"))
         word = words.select_from(relation.table).subquery("tm_words").c.w
-        common = select(word).group_by(word).having(func.count() > whole(10))
-        rows = relation.rows(common.order_by(func.count().desc(), word).limit(6))
-        return [f'"{word[:30]}"' if word else "blanks" for (word,) in rows]
+        rows = relation.rows(select(word, func.count()).group_by(word).limit(_FEW_VALUES + 1))
+        common = sorted(word for word, n in rows if n > 10) if len(rows) <= _FEW_VALUES else []
+        return [f'"{word[:30]}"' if word else "blanks" for word in common]
 
 
 def read_plain_flag(reader: Reader, wanted: Wanted) -> Value:

@@ -17,6 +17,8 @@ from monitor.windows import Window
 _STRAGGLING_SHARE = 0.1  # of the usual number of rows a day
 _LIVE_ROWS_A_DAY = 10  # this many are no stragglers, however busy the other days
 _QUIET_DAYS = 3  # a long weekend
+_LASTING_DAYS = 7
+_THIN_SHARE = 0.02  # of the usual rate; mistyped years are rarer still
 _ENOUGH_TO_JUDGE = 100  # rows
 
 
@@ -47,7 +49,7 @@ class Days:
 def with_dates(counted: Counted, cells: Cells, request: Request) -> Counted:
     """Add each window's days, the first day, the horizon, and the rows that lie in the future."""
     start, end = request.windows[0].start, request.windows[-1].end
-    tomorrow = request.now.astimezone(request.study.timezone).date() + timedelta(days=1)
+    tomorrow = request.tomorrow
     counted, days = _with_counted_days(counted, cells[cells.plan.days[0]]), _days(cells)
     if future := days.within(max(end, tomorrow), date.max).total:
         counted = replace(counted, undated={**counted.undated, IN_THE_FUTURE: future})
@@ -105,6 +107,12 @@ def _last(days: Floats, rows: Floats) -> float:
     surplus = total - trickle * days
     middle = int(np.searchsorted(total, total[-1] / 2))
     end = middle + int(np.argmax(surplus[middle:]))
-    following = days[end + 1 : end + 1 + _QUIET_DAYS]
+    # A feed that goes on without a break, only thinner, is still alive.
+    following = days[end + 1 :]
+    run = int(np.cumprod(np.diff(days[end:]) <= _QUIET_DAYS + 1).sum())
+    if run >= _LASTING_DAYS:
+        rate = (total[end + run] - total[end]) / (days[end + run] - days[end])
+        if rate >= _THIN_SHARE * usual:
+            return float(days[end + run])
     unbroken = following == days[end] + 1 + np.arange(len(following))
-    return float(days[end] + unbroken.sum())
+    return float(days[end] + unbroken[:_QUIET_DAYS].sum())

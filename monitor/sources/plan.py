@@ -74,7 +74,7 @@ class Plan:
         time = self.decisions.time
         if time is None:
             return []
-        self.columns["day_number"] = time.day
+        self.columns["day_number"] = case((~time.is_placeholder, time.day))
         self.columns["is_counted"] = one_if(self.decisions.reason == whole(0))
         measures = ("n", "treated") if self.decisions.early is None else ("n", "treated", "early")
         return [Aggregate(("day_number", "is_counted"), measures)]

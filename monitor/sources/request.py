@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from threading import Event
 from typing import TYPE_CHECKING
 
@@ -23,3 +23,7 @@ class Request:
     pseudonym_key: bytes = b""
     known_levels: Sequence[Level] = ()  # spellings already in the store, which win
     cancelled: Event = field(default_factory=Event)
+
+    @property
+    def tomorrow(self) -> date:
+        return self.now.astimezone(self.study.timezone).date() + timedelta(days=1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
 
 from sqlalchemy import and_, case, false, func, literal, or_, true
@@ -12,13 +12,15 @@ from monitor.sources import time_text
 from monitor.sources.date_order import date_order
 from monitor.sources.dialects import Kind, SQLite
 from monitor.sources.expressions import DAY, Condition, Value, floor, one_if, over, real, whole
-from monitor.sources.reader import Reader
+from monitor.sources.reader import MISSING_WORDS, Reader
 from monitor.sources.relation import Wanted
 from monitor.sources.zones import ZoneRules
 
 EPOCH = date(1970, 1, 1)
 # Times outside these days are placeholders, such as 1900-01-01 and 9999-12-31.
 FIRST_DAY, END_DAY = date(1901, 1, 2), date(2201, 1, 1)
+# So are the zeros of SAS and of Unix time (west of Greenwich too), and two favourite far days.
+_PLACEHOLDERS = ("1960-01-01", "1969-12-31", "1970-01-01", "2079-06-06", "2099-12-31")
 _ANY_OFFSET = timedelta(days=2)  # from UTC
 
 
@@ -36,7 +38,14 @@ class Moment:
 
     @property
     def is_placeholder(self) -> Condition:
-        return or_(self.day < whole(day_number(FIRST_DAY)), self.day >= whole(day_number(END_DAY)))
+        named = [whole(day_number(date.fromisoformat(day))) for day in _PLACEHOLDERS]
+        is_impossible = ~self.day.between(
+            whole(day_number(FIRST_DAY)), whole(day_number(END_DAY) - 1)
+        )
+        is_far = ~self.day.between(
+            whole(1), whole(day_number(date(2079, 1, 1)))
+        )  # a cheap first test
+        return and_(is_far, or_(is_impossible, self.day.in_(named)))
 
 
 class Times:
@@ -70,11 +79,28 @@ class Times:
         if reader.kind(wanted) is Kind.DATE:
             return true()
         is_midnight = moment.local == moment.day * whole(DAY)
-        if not time_text.shows_time_of_day(reader.relation.sample(wanted)):
+        if self.holds_dates(wanted):
             return is_midnight
         if reader.kind(wanted).is_time:
             return false()
         return and_(is_midnight, ~reader.text(wanted).like("%:%"))
+
+    def holds_dates(self, wanted: Wanted) -> bool:
+        """As far as the first rows show."""
+        if self.reader.kind(wanted) is Kind.DATE or self._holds_utc_dates(wanted):
+            return True
+        return not time_text.shows_time_of_day(self.reader.relation.sample(wanted))
+
+    def _holds_utc_dates(self, wanted: Wanted) -> bool:
+        """Treatment dates stored as midnights in UTC, which a zone would move to the day before."""
+        if wanted.key != "columns.treated_at" or self.reader.kind(wanted) is Kind.DATE:
+            return False
+        sample = [t for t in self.reader.relation.sample(wanted) if t.lower() not in MISSING_WORDS]
+        try:
+            moments = [datetime.fromisoformat(text) for text in sample]
+        except ValueError:
+            return False
+        return len(moments) > 2 and all(m.tzinfo and not m.timestamp() % DAY for m in moments)
 
     def skip_before(self, wanted: Wanted, start: date) -> None:
         """Leave earlier rows unread where an index can find the others, undated ones included."""
@@ -82,9 +108,9 @@ class Times:
         field = reader.relation.fields[wanted]
         start -= _ANY_OFFSET
         if field.kind.is_time:
-            old, recent = reader.sql.day(FIRST_DAY + _ANY_OFFSET), reader.sql.day(start)
+            old, recent = reader.sql.day(EPOCH + _ANY_OFFSET), reader.sql.day(start)
         elif field.kind is Kind.INTEGER:
-            old, recent = whole(19_010_104), whole(int(f"{start:%Y%m%d}"))
+            old, recent = whole(19_700_103), whole(int(f"{start:%Y%m%d}"))
         elif isinstance(reader.sql, SQLite):
             # Text that sorts between these begins with its year, whatever the column's other forms.
             old, recent = literal("2000-"), literal(start.isoformat())
@@ -139,7 +165,10 @@ class Times:
         readings = []
         if utc is not None:
             utc = let(utc)
-            readings.append((rules.local(utc), utc, utc))
+            local = rules.local(utc)
+            if self._holds_utc_dates(wanted):
+                local = case((utc == floor(over(utc, DAY)) * whole(DAY), utc), else_=local)
+            readings.append((local, utc, utc))
         if wall is not None:
             # Each step costs time, and most sources need only the day.
             wall = let(wall) if self._compares_times else wall

@@ -199,8 +199,9 @@ def test_dates_stored_as_midnights_are_bare_dates():
     assert (counts.tally().treated, counts.tally().early, counts.excluded) == (3, 2, {})
 
 
-def test_a_placeholder_for_every_untreated_patient_names_its_setting():
-    frame = ROWS.assign(started=ROWS.time.astype(str).where(ROWS.treated == 1, "1900-01-01"))
+@pytest.mark.parametrize("day", ["1900-01-01", "1970-01-01", "2099-12-31"])
+def test_a_placeholder_for_every_untreated_patient_names_its_setting(day):
+    frame = ROWS.assign(started=ROWS.time.astype(str).where(ROWS.treated == 1, day))
     with pytest.raises(SourceError, match="placeholder_treatment"):
         only(frame, columns=DATED, follow_up="1d")
     reading = {"placeholder_treatment": "untreated"}
@@ -245,6 +246,7 @@ def spread(rows_a_day, start="2022-01-01", end="2022-06-10", freq="D"):
         (spread(300) + spread(2, "2022-06-11", "2022-06-12"), "2022-06-13"),
         (spread(30) + spread(30, "2022-09-01", "2022-09-20"), "2022-09-21"),
         (spread(300) + spread(15, "2022-06-11", "2022-09-20"), "2022-09-21"),
+        (spread(40) + spread(3, "2022-06-11", "2022-09-20"), "2022-09-21"),
         (spread(50, freq="MS"), "2022-06-02"),
         (spread(1, freq="W-FRI"), "2022-06-11"),
         (spread(3, end="2025-01-01"), "2024-06-16"),
@@ -256,6 +258,7 @@ def spread(rows_a_day, start="2022-01-01", end="2022-06-10", freq="D"):
         "quiet weekend",
         "resumed",
         "fewer",
+        "far fewer",
         "monthly",
         "weekly",
         "future",
@@ -291,3 +294,17 @@ def test_a_busy_table_has_the_first_day_and_horizon_of_its_rows(database_url):
         assert (result.first_day, result.horizon) == (date(2022, 1, 4), date(2022, 5, 10))
         assert result.undated == {"time in the future": 1}
         assert result.span == Window(date(2021, 11, 3), date(2022, 6, 21))
+
+
+def test_an_open_end_rejects_a_mistyped_year_but_counts_shifted_dates():
+    result = counted(pd.concat([ROWS, rows(pd.to_datetime(["2032-03-05"]))]))
+    assert (result.windows[0].tally().total, result.undated) == (200, {"time in the future": 1})
+    assert only(ROWS.assign(time=ROWS.time + pd.Timedelta("40000D"))).tally().total == 200
+
+
+def test_treatment_dates_stored_as_utc_midnights_keep_their_day():
+    frame = ROWS.assign(started=ROWS.time.dt.normalize().dt.tz_localize("UTC"))
+    for source in (frame, frame.astype({"started": str})):
+        result = counted(source, columns=DATED, follow_up="6h", timezone=ZONE)
+        assert result.windows[0].tally().total_treated == 200
+        assert ['"started" shows no time of day' in notice for notice in result.notices] == [True]

@@ -221,3 +221,17 @@ def test_a_characteristic_that_begins_late_is_still_a_number():
 def test_bands_of_a_column_without_numbers_are_refused():
     with pytest.raises(SourceError, match='"sex" does not hold numbers'):
         only(ROWS, groups=[{"column": "sex", "cuts": 50}])
+
+
+def test_unknown_flags_that_could_be_much_of_the_treated_are_refused_until_both_lists_are_set():
+    frame = rows(treated=[0] * 900 + [1] * 80 + [2] * 20)
+    with pytest.raises(SourceError, match='it holds "0", "1", "2"'):
+        only(frame)
+    counts = only(frame, reading={"treated_values": 1, "untreated_values": 0})
+    assert counts.rejected == {"treated flag unreadable": 20}
+
+
+def test_identifiers_named_as_a_flag_are_never_quoted():
+    with pytest.raises(SourceError, match="not a yes-or-no flag") as raised:
+        only(rows(treated=np.arange(7_700_000, 7_700_020).repeat(24)))
+    assert "77000" not in str(raised.value)

@@ -53,6 +53,8 @@ def silence(
     with opened(path) as (config, store):
         model = config.only(name)
         done = action(model, "silence", f"until {until}", comment, actor)
+        if until < done.at.astimezone(model.timezone).date():
+            raise typer.BadParameter(f"{until} has passed. Give a later day.", param_hint="--until")
         responses.silence(store, done, midnight(until, model.timezone))
     say(f"Alerts of {model.name} are mailed again from {until}.")
 

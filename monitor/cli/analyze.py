@@ -86,11 +86,11 @@ def analyze(
     from monitor.cli.tables import print_results
     from monitor.pipeline.analysis import analyse, study_of
 
+    if not setting and not (score and (treated or treated_at)):
+        raise typer.BadParameter("Name the columns with --score, and --treated or --treated-at.")
     # Every other option is a setting of the same name.
     own = ("file", "setting", "report", "form", "show")
     given = {name: value for name, value in context.params.items() if name not in own}
-    if report and report.resolve() == file.resolve():
-        raise typer.BadParameter("The report would overwrite the data.", param_hint="--report")
     with working(f"Counting {file.name}"):
         results = analyse(study_of(file, given, setting or []), None, datetime.now(UTC))
     print_results([results], form, show, [table for table in Show if table is not Show.FITS])

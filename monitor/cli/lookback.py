@@ -70,6 +70,8 @@ def history(
     if not found:
         raise typer.Exit(1)
     print_results(found, form, show, [Show.COMPARISONS] if split else [])
+    if show in (Show.COMPARISONS, Show.SUBGROUPS, Show.CLINICIANS) or (show and split):
+        note("This table pools windows, so its counts and estimates are rounded.")
 
 
 @app.command()

@@ -95,6 +95,14 @@ class Study(Section):
             )
         return ordered
 
+    @field_validator("data_through")
+    @classmethod
+    def _has_come(cls, day: date) -> date:
+        # Tomorrow has begun somewhere, and an extract made tonight is complete before it.
+        if day > datetime.now(UTC).date() + timedelta(days=2):
+            raise ValueError(f"{day} has not come yet. Give the day after the extract's last.")
+        return day
+
     @field_validator("groups")
     @classmethod
     def _distinct(cls, groups: tuple[Group, ...]) -> tuple[Group, ...]:

@@ -74,7 +74,7 @@ def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Result
     if settled:
         notices.append(f"The {' and '.join(settled)} are taken as settled.")
 
-    findings = evaluate_periods(study, [_dated(c, counted.first_day, end) for c in counted.windows])
+    findings = evaluate_periods(study, [_dated(c, counted.span) for c in counted.windows])
     notices += reference_notices(findings.current) if findings.current else []
     undated = Disclosure.of(study, published=True).reasons(counted.undated)
     split = findings.contrasts.get("split")
@@ -108,13 +108,15 @@ def _matured(request: Request, counted: Counted, end: date) -> Counted:
     )
 
 
-def _dated(counts: WindowCounts, first: date | None, end: date | None) -> WindowCounts:
+def _dated(counts: WindowCounts, rows: Window | None) -> WindowCounts:
     """Close the open ends at the data's own."""
-    window = counts.window
-    start = first if window.start == date.min and first else window.start
-    return replace(
-        counts, window=Window(start, end if window.end == date.max and end else window.end)
+    if rows is None:
+        return counts
+    start, end = counts.window.start, counts.window.end
+    window = Window(
+        rows.start if start == date.min else start, rows.end if end == date.max else end
     )
+    return replace(counts, window=window)
 
 
 def _require_decisions(study: Study, counted: Counted) -> None:

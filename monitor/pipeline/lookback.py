@@ -6,7 +6,7 @@ from monitor.config.model import Model
 from monitor.errors import MonitorError
 from monitor.evaluate.audit import reference_notices
 from monitor.pipeline.reports import stored_findings
-from monitor.pipeline.results import Results
+from monitor.pipeline.results import Results, withholds_nothing
 from monitor.store import Store
 
 
@@ -35,6 +35,10 @@ def stored_results(
         sides = findings.contrasts["split"]
         periods = [("before", sides.earlier), ("after", sides.later)]
     notices = reference_notices(findings.current) if findings.current else []
+    if split and not all(withholds_nothing(practice) for _, practice in periods):
+        notices.append(
+            "Counts are rounded to 5: exact ones would give away a window's small count."
+        )
     if stored.settings_changed:
         notices.append(
             f"{model.name} was last counted under other settings, and is shown under those. "

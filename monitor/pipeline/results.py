@@ -148,13 +148,8 @@ class Results:
         from monitor.report import render_report
 
         page = render_report(self._for_report(self._findings), self.provenance, self._alerts)
-        try:
-            if path is not None:
-                Path(path).write_text(page, encoding="utf-8")
-        except OSError as error:
-            raise MonitorError(
-                f"Cannot write {path}: {error.strerror}. Choose another path."
-            ) from None
+        if path is not None:
+            _save(page, Path(path))
         return page
 
     def __repr__(self) -> str:
@@ -185,12 +180,13 @@ class Results:
 
     def _fit_rows(self) -> Iterator[FitRow]:
         findings, seen = self._findings, set[Level]()
+        is_exact = all(withholds_nothing(practice) for _, practice in self._periods)
         for label, practice in self._watch(self._periods):
             span = practice.period.span
             # A level keeps its row, and so its alarm, in a period when nobody was in it.
             seen |= set(practice.period.levels)
             levels = [EVERYONE, *sorted(seen - {EVERYONE})]
-            rule = _rule(practice, is_exact=_withholds_nothing(practice))
+            rule = _rule(practice, is_exact=is_exact)
             by_form = [
                 rule.fits({level: practice.fit(level, form) for level in levels})
                 for form in findings.forms.both
@@ -258,13 +254,26 @@ class Results:
             yield ReasonRow(self.model, None, None, "undated", "rejected", reason, n)
 
 
+def _save(page: str, path: Path) -> None:
+    try:
+        if path.is_file() and path.stat().st_size:
+            # A slip of the shell's completion could name the store or the data.
+            with path.open("rb") as earlier:
+                is_page = earlier.read(9).lower() == b"<!doctype"
+            if not (is_page or path.suffix.lower() in (".html", ".htm")):
+                raise MonitorError(f"{path} exists and is no report. Choose another path.")
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise MonitorError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+
+
 def _rule(*practices: Practice, is_exact: bool = False) -> Disclosure:
     """An exact count over several windows, less their own rows, would give a withheld one."""
     is_pooled = any(len(practice.period.windows) > 1 for practice in practices)
     return Disclosure.of(practices[0].study, published=is_pooled and not is_exact)
 
 
-def _withholds_nothing(practice: Practice) -> bool:
+def withholds_nothing(practice: Practice) -> bool:
     exact = Disclosure.of(practice.study, published=False)
     tallies = (tally for counts in practice.period.windows for tally in counts.tallies.values())
     return all(exact.allows(tally.total, tally.total_treated) for tally in tallies)

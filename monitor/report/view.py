@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from monitor.counts import EVERYONE
+from monitor.counts import EVERYONE, Period
 from monitor.disclosure import Disclosure
 from monitor.disclosure.audit import (
     ShownSubgroup,
@@ -147,7 +147,26 @@ class View:
     def signals(self) -> list[Signal]:
         """Those that stand, worst first."""
         ordered = sorted(self._signals.standing, key=lambda signal: list(Kind).index(signal.kind))
-        return [replace(s, change=s.change and self._rule.change(s.change)) for s in ordered]
+        return [self._shown_signal(signal) for signal in ordered]
+
+    def _shown_signal(self, signal: Signal) -> Signal:
+        change = signal.change
+        if change is None:
+            return signal
+        # A direction is no count, so it outlives the figures behind it.
+        more = "more" if change.practice_per_1000.value > 0 else "fewer"
+        return replace(
+            signal, change=self._rule.change(change), facts={**signal.facts, "more": more}
+        )
+
+    def within(self, span: Window) -> ShownPeriod:
+        """The headline's windows that lie in a span, such as those since a change."""
+        current = self._findings.current
+        assert current is not None
+        windows = [counts for counts in current.period.windows if span.overlaps(counts.window)]
+        return self._shown(
+            Practice(Period(windows or current.period.windows), current.study, current.forms)
+        )
 
     def turnover(self, signal: Signal) -> ShownTurnover | None:
         """Who is behind a drift alarm; None without a clinician column."""

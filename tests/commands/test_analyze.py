@@ -231,3 +231,9 @@ def test_unusable_rows_are_counted_by_reason_and_shown(tmp_path):
     arguments = ("analyze", tmp_path / "d.csv", "--score", "score", "--treated", "treated")
     assert "score missing  40" in " ".join(command(*arguments).out.split(" ", -1))
     assert "score missing: 40" in command(*arguments, "--format", "json").err
+
+
+def test_a_period_is_dated_by_all_the_rows_that_it_counts():
+    frame = pd.concat([decisions(end="2021-01-01"), decisions("2021-09-01", "2021-09-03", 1)])
+    row = monitor.analyze(frame, "score", "treated", time="day").fits[0]
+    assert (str(row.start), str(row.end), row.n) == ("2020-01-01", "2021-09-03", len(frame))

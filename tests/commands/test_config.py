@@ -88,6 +88,7 @@ def test_a_config_saved_by_notepad_reads_the_same(tmp_path, encoding):
         ("window: month", "timezone: America/NewYork", "America/New_York"),
         ("window: month", "split: 2021-01-15", "Use 2021-01-01 or 2021-02-01"),
         ("window: month", "report: {side_by_side: sx}", 'no group. Did you mean "sex"'),
+        ("window: month", "data_through: 2132-01-01", "has not come yet"),
         ("a@example.org", "nobody", "not a mail address"),
         ("    window", "\twindow", "line 9: this is not valid YAML"),
         ("decisions", '"${NOT_SET_ANYWHERE}"', "source.table: the environment variable NOT_SET"),

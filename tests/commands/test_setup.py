@@ -144,3 +144,12 @@ def test_check_shows_attrition_exactly(tmp_path):
     columns = {"time": "day", "score": "score", "treated_at": "started"}
     out = Site(tmp_path, frame, columns=columns, follow_up="180d").do("check")
     assert re.search(r"Before any rule +14,620 *\ntreated before the score +37 +14,583", out)
+
+
+@pytest.mark.parametrize("name", ["state.db", "decisions.csv", "config.yaml"])
+def test_a_report_replaces_nothing_but_a_page(tmp_path, name):
+    site = Site(tmp_path, decisions(end="2020-04-01"))
+    site.do("run")
+    content = (tmp_path / name).read_bytes()
+    assert "is no report" in site.attempt("report", "-o", tmp_path / name).err
+    assert (tmp_path / name).read_bytes() == content

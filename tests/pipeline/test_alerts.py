@@ -98,11 +98,12 @@ def test_acknowledging_stops_reminders_and_is_on_record(tmp_path):
 
 
 def test_a_silence_holds_an_alert_until_it_ends(tmp_path):
-    site = drifting(tmp_path, report={"cadence": "alerts"})
+    site = drifting(tmp_path, report={"cadence": "alerts"}, data_through="2023-01-01")
     cycle(site, "2021-02-01")
-    site.do("silence", "--until", "2022-02-01")
-    assert [cycle(site, day).mails_queued for day in ("2022-01-31", "2022-02-01")] == [0, 2]
-    assert "until 2022-02-01" in site.do("log")
+    assert "has passed" in site.attempt("silence", "--until", "2022-02-01").err
+    site.do("silence", "--until", "2122-02-01")
+    assert [cycle(site, day).mails_queued for day in ("2122-01-31", "2122-02-01")] == [0, 2]
+    assert "until 2122-02-01" in site.do("log")
 
 
 def test_a_baseline_too_short_to_judge_by_is_not_accepted(tmp_path):
@@ -160,3 +161,16 @@ def test_a_hard_protocol_that_moves_is_told_with_both_its_cuts(tmp_path):
     site = Site(tmp_path, frame.assign(treated=(frame.score >= cut).astype(int)), guidelines="5%")
     out = site.do("run", "--as-of", "2022-01-01")
     assert re.search(r"a hard rule, at [45].*in the baseline it was a hard rule, at 7\.", out)
+
+
+def test_a_fresh_alarm_sets_the_new_practice_beside_the_operating_point(tmp_path):
+    eras = [decisions(per_day=40), decisions("2022-01-01", "2022-03-01", 40, 0.05, 1)]
+    out = Site(tmp_path, pd.concat(eras)).do("run", "--as-of", "2022-03-01")
+    assert re.search(r"above the majority-vote threshold. At that score 5\d% are treated", out)
+
+
+def test_an_alarm_whose_figures_are_suppressed_still_gives_its_direction(tmp_path):
+    frame = decisions()
+    frame.loc[frame.day >= "2021-07-01", "treated"] = 1
+    out = Site(tmp_path, frame).do("run", "--as-of", "2022-01-01")
+    assert "more patients are treated than in the baseline" in out

@@ -171,7 +171,7 @@ def test_every_other_alert_is_explained(kind):
 def test_an_alarm_that_rests_on_few_patients_gives_no_size():
     change = replace(hospital(majority=0.15).signals.standing[0].change, treated=7)
     signal = Signal(Kind.SUBGROUP_DRIFT, date(2023, 6, 1), Level("sex", "female"), change)
-    assert "Its size is suppressed" in first_screen(standing(hospital(), signal))[1]
+    assert "The figures are suppressed" in first_screen(standing(hospital(), signal))[1]
 
 
 def test_faults_their_reasons_and_restatements_are_in_the_report():

@@ -194,7 +194,8 @@ class PostgreSQL(_Modern):
         return func.width_bucket(day, array, type_=Integer)
 
     def fenced(self, step: Select[Any]) -> Select[Any]:
-        return step.suffix_with("OFFSET 0")
+        # A bare 0 is still a cast when the planner asks, and it then keeps to one core.
+        return step.suffix_with("OFFSET '0'")
 
 
 class SQLite(_Modern):

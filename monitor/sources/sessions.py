@@ -146,8 +146,6 @@ def tune_for_scans(connection: Connection) -> None:
         "enable_sort": "off",
         "parallel_tuple_cost": "0",
         "jit": "on",
-        "jit_inline_above_cost": "-1",
-        "jit_optimize_above_cost": "-1",
     }
     _set_for_transaction(connection, settings)
 

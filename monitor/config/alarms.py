@@ -20,6 +20,7 @@ class Alarms(Section):
     smallest_change: LogOdds = 0.15
     smallest_score_shift: LogOdds = 0.3
     early_look: Duration = timedelta(days=14)  # 0 turns it off
+    treatment_lag: Duration = timedelta(0)  # behind the scores; the early look waits for it
     tolerance: Annotated[Score, Field(ge=0)] | None = None
     tolerance_on: AnyCase[Literal["majority_vote", "treatment_rate"]] = "majority_vote"
     stalled_after: Duration | None = None  # else a window and a half; 0 turns it off

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 from scipy.special import bdtrc, pdtr
@@ -12,14 +12,13 @@ from monitor.config.model import Model
 from monitor.counts import WindowCounts
 from monitor.evaluate.record import Record
 from monitor.evaluate.signal import Kind, Signal
-from monitor.stats.sequential import BUDGET_YEARS
-from monitor.stats.strata import Strata
-from monitor.stats.tally import Floats, pool
+from monitor.evaluate.silence import Feed, Outage, rare
+from monitor.stats.tally import Bools, Ints
 from monitor.windows import Unit, Window
 
-CHANCE_OF_A_FALSE_FAULT = 0.005  # for each kind, in three years
-SILENT_BELOW = 0.1  # of the treatments expected at equal risk
-REJECTED_JUMP = 0.05
+REJECTED_JUMP = 0.05  # of the rows
+ARM_JUMP = 0.1  # of the smaller arm
+LAG = timedelta(days=45)
 LONG_OUTAGE = timedelta(days=14)
 CLEAR_FOR = timedelta(days=7)
 
@@ -52,20 +51,7 @@ def find_faults(record: Record, baseline: Window) -> Faults:
         faults.kinds.update({windows[index]: kind for index in facts})
         faults.standing.extend(_standing(kind, facts, windows))
 
-    feeds = [_Feed(closed, usual, "treated", model.follow_up, model)]
-    if model.early_look:
-        feeds.insert(0, _Feed(seen, usual, "early", model.early_look, model))
-    low = set().union(*(feed.low for feed in feeds))
-    told: dict[int, Facts] = {}
-    silences = []
-    for feed in feeds:
-        # An outage that the early look reported is no news when its windows close.
-        news: dict[int, Facts] = {
-            index: {} for index in feed.mark(faults, low) if index not in told
-        }
-        silences += _standing(Kind.TREATMENT_SILENT, news, feed.windows)
-        told |= news
-    faults.standing.extend(silences[:1])
+    faults.standing.extend(_silences(record, closed, seen, usual, faults)[:1])
     return faults
 
 
@@ -98,10 +84,6 @@ def _standing(kind: Kind, found: dict[int, Facts], windows: Sequence[Window]) ->
     return [Signal(kind, first.end, facts={"since": first.start.isoformat(), **found[max(found)]})]
 
 
-def _rare(model: Model) -> float:
-    return CHANCE_OF_A_FALSE_FAULT / (BUDGET_YEARS * model.window.per_year)
-
-
 def _collapses(
     seen: Sequence[WindowCounts], usual: int, model: Model
 ) -> Iterator[tuple[int, Facts]]:
@@ -119,7 +101,7 @@ def _collapses(
         may_be = recent and rates[index] < model.alarms.volume_floor * busiest
         expected = sorted(recent)[len(recent) // 4] * days[index] if may_be else 0.0
         too_few = n[index] < model.alarms.volume_floor * expected
-        if too_few and pdtr(n[index], expected) < _rare(model):
+        if too_few and pdtr(n[index], expected) < rare(model.window.per_year):
             yield index, {"share_of_usual": round(float(n[index] / expected), 1)}
         elif index >= usual:
             recent.append(rates[index])
@@ -131,76 +113,85 @@ def _rejections(
     rejected = np.array([sum(counts.rejected.values()) for counts in seen], dtype=int)
     rows = rejected + np.array([counts.tally().total for counts in seen], dtype=int)
     shares = rejected / np.maximum(rows, 1)
-    occupied = rows[:usual] > 0
+    jumped, normal = _jumps(rejected, rows, usual, REJECTED_JUMP, model)
+    # Rows whose treatment cannot be read may all be from one arm, so far fewer of them matter.
+    unread = [sum(n for why, n in counts.rejected.items() if "treat" in why) for counts in seen]
+    treated = sum(counts.tally().total_treated for counts in seen[:usual]) if any(unread) else 0
+    if share := treated / max(rows[:usual].sum(), 1):
+        least = min(share, 1 - share) * ARM_JUMP
+        jumped |= _jumps(np.array(unread), rows, usual, least, model)[0]
+    # A share of so few rows would give their count away.
+    may_tell = rejected >= model.min_cell_size
+    for index in np.flatnonzero((jumped | (shares > model.alarms.rejected_limit)) & may_tell):
+        steps = 100 if rows[index] >= 500 else 20
+        told = (round(float(value) * steps) / steps for value in (shares[index], normal))
+        yield int(index), dict(zip(("share", "usual_share"), told, strict=True))
+
+
+def _jumps(
+    rejected: Ints, rows: Ints, usual: int, least: float, model: Model
+) -> tuple[Bools, float]:
+    """The windows whose share is far above the baseline's, and the baseline's."""
+    shares, occupied = rejected / np.maximum(rows, 1), rows[:usual] > 0
     normal = float(np.median(shares[:usual][occupied])) if occupied.any() else 0.0
     # In small windows the median share is often none, however many rows are rejected in all.
     pooled = (rejected[:usual].sum() + 1) / (rows[:usual].sum() + 2)
-    is_rare = bdtrc(rejected - 1, rows, max(normal, min(pooled, normal + 0.1))) < _rare(model)
-    jumped = (shares > normal + max(REJECTED_JUMP, normal / 2)) & is_rare
-    # A share of so few rows would give their count away.
-    may_tell = rejected >= model.min_cell_size
-    for index in np.flatnonzero(
-        (jumped | (shares > model.alarms.rejected_limit)) & may_tell
-    ).tolist():
-        share = round(float(shares[index]) * 20) / 20
-        yield index, {"share": share, "usual_share": round(normal * 20) / 20}
+    chance = bdtrc(rejected - 1, rows, max(normal, min(pooled, normal + 0.1)))
+    return (shares > normal + max(least, normal / 2)) & (
+        chance < rare(model.window.per_year)
+    ), normal
 
 
-class _Feed:
-    """The treatments seen `wait` after each window, beside those expected at equal risk."""
+def _silences(
+    record: Record,
+    closed: Sequence[WindowCounts],
+    seen: Sequence[WindowCounts],
+    usual: int,
+    faults: Faults,
+) -> list[Signal]:
+    """Marks the windows that outages spoil, and returns the outages that stand."""
+    model = record.model
+    feeds = [(Feed(closed, usual, "treated", model), model.follow_up)]
+    if model.early_look:
+        feeds.insert(0, (Feed(seen, usual, "early", model), model.early_look))
+    low = set().union(*(feed.low for feed, _ in feeds))
+    told: set[int] = set()
+    standing = []
+    for feed, wait in feeds:
+        news: dict[int, Facts] = {}
+        for outage in feed.outages():
+            spoilt = _spoil(faults, feed, outage, low, model.follow_up - wait, model.follow_up)
+            # An outage that the early look reported is no news when its windows close.
+            for index in set(range(outage.shown, spoilt.stop)) - told:
+                news.setdefault(index, {"since": outage.since.isoformat()})
+        told |= news.keys()
+        # Treatments often reach the warehouse weeks after the scores do.
+        overdue = (record.horizon or date.max) - (LAG if wait < model.follow_up else timedelta(0))
+        found = _standing(Kind.TREATMENT_SILENT, news, feed.windows)
+        standing += [s for s in found if date.fromisoformat(str(s.facts["since"])) <= overdue]
+    return standing
 
-    def __init__(
-        self,
-        counted: Sequence[WindowCounts],
-        usual: int,
-        measure: str,
-        wait: timedelta,
-        model: Model,
-    ) -> None:
-        self.windows = [counts.window for counts in counted]
-        self._wait, self._model = wait, model
-        tallies = [counts.tally() for counts in counted]
-        self._seen: Floats = np.zeros(len(tallies))
-        self._expected: Floats = np.zeros(len(tallies))
-        if (reference := pool(tallies[:usual])).total:
-            table = Strata.of(reference, model.cutoffs, finest=0.25).table(tallies, measure)
-            self._seen = table.events.sum(axis=1)
-            self._expected = table.n @ table[:usual].pooled().rate
-        is_low = self._seen < self._expected - 1.5 * np.sqrt(self._expected)
-        self.low: set[int] = set(np.flatnonzero(is_low).tolist())
 
-    def mark(self, faults: Faults, low: set[int]) -> list[int]:
-        """Marks the windows that an outage spoils. Returns those from each one's discovery on."""
-        silent: list[int] = []
-        for first, shown, last in self._outages():
-            # The feed may have stopped, and come back, partway through a window.
-            spoilt = range(first - (first - 1 in low), last + (last + 1 in self.low) + 1)
-            self._spoil(faults, spoilt, first, shown)
-            silent.extend(range(shown, spoilt.stop))
-            # Patients in follow-up during a long outage lost their later treatments.
-            stopped = self.windows[first].start
-            long = [
-                i for i in range(shown, last + 1) if self.windows[i].end - stopped >= LONG_OUTAGE
-            ]
-            ended = stopped - self._model.follow_up
-            hit = [i for i in low if i < first and self.windows[i].end >= ended]
-            if long and hit:
-                self._spoil(faults, range(min(hit), first), first, long[0])
-        return silent
+def _spoil(
+    faults: Faults, feed: Feed, outage: Outage, low: set[int], lead: timedelta, follow_up: timedelta
+) -> range:
+    """`lead` is how long before a window closes this feed sees it."""
+    windows, (shown, first, last, since, is_by_day) = feed.windows, outage
 
-    def _spoil(self, faults: Faults, indices: range, first: int, shown: int) -> None:
-        known = self.windows[shown].end + self._wait
-        for window in self.windows[indices.start : indices.stop]:
-            if window not in faults.kinds and window.end + self._model.follow_up < known:
-                faults.withdrawn[window] = self.windows[first]
+    def mark(indices: range, known_at: int) -> None:
+        for window in windows[indices.start : indices.stop]:
+            if window not in faults.kinds and window.end + lead < windows[known_at].end:
+                faults.withdrawn[window] = windows[first]
             faults.kinds[window] = Kind.TREATMENT_SILENT
 
-    def _outages(self) -> Iterator[tuple[int, int, int]]:
-        """Runs of quiet windows: the first, the one that rules out chance, and the last."""
-        quiet = self._seen <= SILENT_BELOW * self._expected
-        edges = np.flatnonzero(np.diff(quiet, prepend=False, append=False))
-        for first, end in edges.reshape(-1, 2).tolist():
-            seen, expected = np.cumsum(self._seen[first:end]), np.cumsum(self._expected[first:end])
-            if (is_rare := pdtr(seen, expected) < _rare(self._model)).any():
-                occupied = first + np.flatnonzero(self._expected[first:end])
-                yield int(occupied[0]), first + int(is_rare.argmax()), end - 1
+    spoilt = range(first, last + 1)
+    if not is_by_day:
+        # The feed may have stopped, and come back, partway through a window.
+        spoilt = range(first - (first - 1 in low), last + (last + 1 in feed.low) + 1)
+    mark(spoilt, shown)
+    # Patients in follow-up during a long outage lost their later treatments.
+    long = [i for i in range(shown, last + 1) if windows[i].end - since >= LONG_OUTAGE]
+    hit = [i for i in low if i < first and windows[i].end > since - follow_up]
+    if long and hit:
+        mark(range(min(hit), first), long[0])
+    return spoilt

@@ -61,7 +61,7 @@ class Signal:
         stalled_source: `last_day` with decisions (absent if none), `days` since, `limit_days`
         treatment_silent: `since`
         volume_collapse: `since`, `share_of_usual` (to the nearest 0.1)
-        rejected_rows: `since`, `share`, `usual_share` (both to the nearest 0.05)
+        rejected_rows: `since`, `share`, `usual_share` (both rounded)
         early_drift: `horizon_days`; in its `change`, "treated" means within that horizon
         subgroup_drift, drift, calibration_drift: none
         operating_point_gap: `threshold` ("majority_vote" or "treatment_rate"), `side` ("above" or
@@ -87,5 +87,6 @@ class Signals:
     # For each test that the config calls for but that is not running, a short code for why:
     # "baseline_open" (not yet closed), "baseline_short" (too few sound windows), "baseline_thin"
     # (too few patients with the event, or without it), "no_outcome_follow_up" (it is not set),
-    # "no_threshold" (none to set beside the operating point), "no_operating_point" (none in force).
+    # "no_threshold" (none to set beside the operating point), "no_operating_point" (none in force),
+    # "baseline_empty" (no decisions in it), "outcomes_silent" (their feed seems to have stopped).
     cannot_judge: Mapping[Kind, str] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from monitor.evaluate.gap import operating_point_gap
 from monitor.evaluate.record import Record
 from monitor.evaluate.score_shift import score_shift
 from monitor.evaluate.signal import Kind, Signal, Signals
+from monitor.evaluate.silence import quiet_runs
 from monitor.evaluate.watch import Watch, is_thin
 from monitor.stats.course import Course
 from monitor.stats.forms import Form
@@ -28,6 +29,7 @@ Courses = dict[Level, tuple[Series, Course]]
 
 def signals(record: Record, form_for: Callable[[Window], Form]) -> Signals:
     """What stands now, and where drift stood as each window closed, using nothing later."""
+    record = _without_lagging(record)
     faults = [find_faults(record, baseline) for baseline in record.baselines]
     replaced = [baseline.end for baseline in record.accepted]
     drift: dict[Level, frozenset[Window]] = {EVERYONE: frozenset()}
@@ -62,7 +64,16 @@ def signals(record: Record, form_for: Callable[[Window], Form]) -> Signals:
 
 def faulted_windows(record: Record) -> Mapping[Window, Kind]:
     """The closed windows whose data cannot be trusted."""
+    record = _without_lagging(record)
     return _merged(record, [find_faults(record, baseline) for baseline in record.baselines])
+
+
+def _without_lagging(record: Record) -> Record:
+    alarms = record.model.alarms
+    if not alarms.treatment_lag or record.horizon is None:
+        return record
+    arrived = record.horizon - alarms.early_look - alarms.treatment_lag
+    return replace(record, early=[c for c in record.early if c.window.end <= arrived])
 
 
 def _merged(record: Record, faults: Sequence[Faults]) -> dict[Window, Kind]:
@@ -158,9 +169,25 @@ def _calibration(record: Record, faults: Faults) -> Verdict:
     )
     if is_thin(series := watch.series(Table(*arms))):
         return "baseline_thin"
+    if lost := _outcomes_lost(series, model.window.per_year):
+        if len(watch.counted) - 1 in lost:
+            return "outcomes_silent"
+        later = range(series.baseline.stop, len(watch.counted))
+        kept = [number for number in later if number not in lost]
+        watch = replace(watch, later=[watch.counted[number] for number in kept])
+        series = replace(series, table=series.table[[*range(later.start), *kept]])
     directions = [replace(d, weights=np.tile(d.weights, 2)) for d in watch.directions]
     rule = watch.rule(model.alarms.calibration_budget)
     if not (alarm := watch.follow(series, directions, rule).standing):
         return None
     change = watch.explain(alarm, series, directions)
     return Signal(Kind.CALIBRATION_DRIFT, watch.later[alarm.raised].window.end, change=change)
+
+
+def _outcomes_lost(series: Series, per_year: int) -> set[int]:
+    """The windows with next to no outcomes, or with little else, and the one on either side."""
+    table = series.table
+    n, seen = table.n.sum(axis=1), table.events.sum(axis=1)
+    expected = table.n @ table[series.baseline].pooled().rate
+    runs = [*quiet_runs(seen, expected, per_year), *quiet_runs(n - seen, n - expected, per_year)]
+    return {number for run in runs for number in range(run.start - 1, run.stop + 1)}

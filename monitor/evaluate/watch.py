@@ -47,6 +47,8 @@ class Watch:
         if not counted or model.window.edge_after(counted[-1].window.end) <= baseline.end:
             return "baseline_open"
         occupied = [counts for counts in counted if len(counts.tally().low)]
+        if not any(baseline.holds(counts.window) for counts in occupied):
+            return "baseline_empty"
         own = [c for c in occupied if baseline.holds(c.window) and c.window not in faults.kinds]
         days = (own[-1].window.end - own[0].window.start).days if own else 0
         if len(own) < FEWEST_BASELINE_WINDOWS or days < FEWEST_BASELINE_DAYS:

@@ -58,13 +58,21 @@ class Course:
 
     def _step(self, alarm: Alarm | None, first: int, now: int) -> tuple[Alarm | None, int]:
         if alarm is None:
-            return self._raise(first, now, raised=now), first
+            return self._raise(first, now), first
         if (back_since := self._back_since(alarm, first, now)) is None:
             return alarm, first
-        # One change that gives way to another is still one alarm.
-        return self._raise(back_since, now, alarm.raised), back_since
+        other = self._raise(back_since, now)
+        if other and self._was_there(other, alarm.start, now):
+            return replace(other, raised=alarm.raised, start=alarm.start), first
+        return other, back_since
 
-    def _raise(self, first: int, now: int, raised: int) -> Alarm | None:
+    def _was_there(self, change: Alarm, since: int, now: int) -> bool:
+        """Whether it is the old change, seen along another direction, and not a second one."""
+        running = self._running[:, [since, change.start, now + 1], change.direction]
+        earlier, recent = change.sign * ratio(*np.diff(running))
+        return bool(earlier > recent / 2)
+
+    def _raise(self, first: int, now: int) -> Alarm | None:
         if not self._any_fires[now]:
             return None
         looks = self._looks
@@ -75,12 +83,12 @@ class Course:
             return None
         span, direction = np.unravel_index(strength.argmax(), strength.shape)
         sign = float(np.sign(looks.size[now, span, direction]))
-        return Alarm(raised, int(starts[span]), int(direction), sign)
+        return Alarm(now, int(starts[span]), int(direction), sign)
 
     def _back_since(self, alarm: Alarm, first: int, now: int) -> int | None:
         """The start of the shortest recent span that shows the change to be gone, if one does."""
         looks, along = self._looks, alarm.direction
-        since_raised = now - max(alarm.raised, alarm.start, first - 1)
+        since_raised = now - max(alarm.raised, first - 1)
         if since_raised < self._shortest_return:
             return None
         starts = np.maximum(now + 1 - looks.spans, alarm.start)
@@ -99,7 +107,7 @@ class Course:
 
     def _reconsidered(self, alarm: Alarm, first: int) -> Alarm:
         """With the start and direction that best fit all the windows seen since."""
-        starts = np.arange(first, max(alarm.raised, alarm.start) + 1)
+        starts = np.arange(first, alarm.raised + 1)
         weighted, precision = self._running[:, [-1]] - self._running[:, starts]
         strength = ratio(weighted**2, precision) * self._looks.fires[alarm.start :].any(axis=(0, 1))
         start, direction = np.unravel_index(strength.argmax(), strength.shape)

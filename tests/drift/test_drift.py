@@ -116,12 +116,19 @@ def test_a_change_at_the_edge_of_sight_does_not_flap():
     assert sum(breaks(seed) for seed in range(30)) <= 2
 
 
-def test_a_change_that_gives_way_to_its_opposite_is_one_alarm():
+def test_a_change_that_gives_way_to_its_opposite_is_dated_afresh():
     up, down = changing(USUAL, shift=0.5), replace(USUAL, shift=-0.5)
     record = simulate(6, lambda day: up(day) if day < date(2024, 1, 1) else down)
     signal = standing(record, Kind.DRIFT)
-    assert (signal.raised, signal.change.span.start) == (date(2023, 2, 1), date(2024, 1, 1))
+    assert signal.change.span.start == date(2024, 1, 1) < signal.raised
+    assert len(stood(record)) == 24
     assert signal.change.log_odds < 0
+
+
+def test_one_step_keeps_its_start_whichever_direction_first_saw_it():
+    for seed in range(15):
+        signal = standing(simulate(seed, changing(Practice(1_200), majority=0.08)), Kind.DRIFT)
+        assert signal.change.span.start == CHANGE < signal.raised
 
 
 def test_an_accepted_baseline_clears_the_alarm_keeps_its_history_and_judges_what_follows():
@@ -145,7 +152,7 @@ def test_the_operating_point_in_force_is_the_one_watched():
     [
         (USUAL, {}, 1, "baseline_open"),
         (USUAL, since(date(2021, 12, 1)), 1, "baseline_short"),
-        (Practice(0), {}, 3, "baseline_short"),
+        (Practice(0), {}, 3, "baseline_empty"),
         (Practice(3), {}, 3, "baseline_thin"),
         (Practice(400, shift=-30), {}, 3, "baseline_thin"),
     ],

@@ -59,6 +59,17 @@ class TestCalibration:
         assert kinds(after(record, 48)) == []
         assert kinds(after(record, 50)) == [Kind.CALIBRATION_DRIFT]
 
+    @pytest.mark.parametrize("shift", [-30, 30], ids=["no outcomes", "only outcomes"])
+    def test_a_dead_outcome_feed_is_no_miscalibration(self, shift):
+        practice = changing(USUAL, until=date(2023, 7, 1), outcome_shift=shift)
+        record = simulate(9, practice, model_of(**OUTCOMES))
+        during = judge(after(record, 40))
+        assert (during.standing, during.cannot_judge) == (
+            [],
+            {Kind.CALIBRATION_DRIFT: "outcomes_silent"},
+        )
+        assert (kinds(after(record, 44)), judge(record).cannot_judge) == ([], {})
+
     def test_without_a_follow_up_it_raises_nothing(self):
         model = model_of(columns=OUTCOMES["columns"])
         signals = judge(simulate(6, changing(USUAL, outcome_shift=0.8), model))

@@ -135,9 +135,10 @@ class Timeline:
         thousandths = cast(func.floor(value * 1000 + 0.5), BigInteger)
         # The greatest key is the latest reading and, of those at one time, the lowest.
         key = (cast(day, BigInteger) * DAY + second + 1) * _PRESSURE_ROOM - thousandths
+        # Not in the WHERE, where PostgreSQL would compare every measurement's decimal value first.
+        key = case((measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"]), key))
         return _records(measured.person_id, day, BEFORE, pressure_key=key).where(
             among(measured.measurement_concept_id, self.sets["systolic_pressure"]),
-            measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"]),
             measured.measurement_date
             >= date_of(self.first_screen - self.rules.pressure_lookback.days),
             measured.measurement_date < date_of(self.end),

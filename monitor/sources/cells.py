@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from monitor.sources.levels import MOST_CLINICIANS, MOST_LEVELS, too_many_levels
 from monitor.sources.plan import WINDOW, Aggregate, Plan
 from monitor.sources.relation import MOST_CELLS
-from monitor.sources.statements import statements
+from monitor.sources.statements import Layout, statements
 from monitor.stats.tally import Floats
 
 Table = dict[str, Floats]  # by column; NULL is NaN, and text is its number in a vocabulary
@@ -48,17 +48,18 @@ class Cells:
     def vocabulary(self, key: str) -> list[str | None]:
         return list(self._codes[key])
 
-    def _gather(self, batch: list[Aggregate], chunks: Iterable[dict[str, NDArray[Any]]]) -> None:
+    def _gather(
+        self, batch: dict[Aggregate, Layout], chunks: Iterable[dict[str, NDArray[Any]]]
+    ) -> None:
         pieces: dict[Aggregate, list[Table]] = {one: [] for one in batch}
         for chunk in chunks:
             self._count(len(chunk["part"]))
             part = _floats(chunk["part"])
-            for number, one in enumerate(batch):
+            for number, (one, layout) in enumerate(batch.items()):
                 rows = np.flatnonzero(part == number)
                 if WINDOW in one.keys:
-                    rows = rows[~np.isnan(_floats(chunk[WINDOW][rows]))]
-                names = one.keys + one.measures
-                table = {name: self._compact(name, chunk[name][rows]) for name in names}
+                    rows = rows[~np.isnan(_floats(chunk[layout[WINDOW]][rows]))]
+                table = {name: self._compact(name, chunk[at][rows]) for name, at in layout.items()}
                 # All keys but the fine bin are small whole numbers, exact in half the space.
                 table |= {key: table[key].astype(np.float32) for key in one.keys if key != "bin"}
                 pieces[one].append(table)

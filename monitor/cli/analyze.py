@@ -1,5 +1,6 @@
 """Commands that need no config: `analyze` and `demo`."""
 
+import socket
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +9,7 @@ import typer
 
 from monitor.cli.options import Format, FormatChoice, Show, ShowChoice, Split
 from monitor.cli.terminal import note, say, working
+from monitor.errors import MonitorError
 
 if TYPE_CHECKING:
     from monitor.pipeline.results import Results
@@ -125,6 +127,12 @@ def demo(
     from monitor.pipeline.cycle import run_cycle
     from monitor.pipeline.lookback import stored_results
 
+    if not once:
+        # Before anything is replaced, since what holds the port may be an earlier demo.
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError as error:
+            raise MonitorError(f"Port {port} is not free: {error.strerror}. Give --port.") from None
     with working("Simulating a warehouse"):
         path = hospital.build(folder, port)
     say(hospital.STORY + "\n")

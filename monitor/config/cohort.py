@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from monitor.config.values import AnyCase, Duration, Name, Section, Several, Share
+from monitor.config.values import AnyCase, Duration, FlagWords, Name, Section, Several, Share
 
 YEAR = timedelta(days=365)
 
@@ -128,6 +128,12 @@ class EquationInputs(Section):
     female_values: Several[Name] = ("female", "f", "woman", "8532")
     male_values: Several[Name] = ("male", "m", "man", "8507")
     black_values: Several[Name] = ()  # absent: race is read from its words
+    antihypertensive_values: FlagWords = ()
+    no_antihypertensive_values: FlagWords = ()
+    smoker_values: FlagWords = ()
+    no_smoker_values: FlagWords = ()
+    diabetes_values: FlagWords = ()
+    no_diabetes_values: FlagWords = ()
     ranges: Ranges = Ranges()
 
     @model_validator(mode="after")

@@ -95,6 +95,13 @@ class Study(Section):
             )
         return ordered
 
+    @field_validator("name")
+    @classmethod
+    def _can_be_in_a_link(cls, name: str) -> str:
+        if not name.strip(". "):
+            raise ValueError("A model's name needs a letter or a digit.")
+        return name
+
     @field_validator("data_through")
     @classmethod
     def _has_come(cls, day: date) -> date:

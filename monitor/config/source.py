@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     SecretStr,
     ValidationInfo,
@@ -15,7 +14,7 @@ from pydantic import (
 )
 
 from monitor.config.cohort import CohortRules
-from monitor.config.values import AnyCase, Duration, Location, Name, Section, Several
+from monitor.config.values import AnyCase, Duration, FlagWords, Location, Name, Section, Several
 
 
 class Source(Section):
@@ -61,14 +60,6 @@ class Columns(Section):
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
 DecimalMark = Literal["point", "comma"]
-
-
-def _flag_word(typed: object) -> str:
-    word = "" if typed is None else str(typed).strip().lower()
-    return "" if word == "blank" else word
-
-
-FlagWords = Annotated[Several[Annotated[str, BeforeValidator(_flag_word)]], Field(max_length=200)]
 
 
 class Reading(Section):

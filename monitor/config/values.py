@@ -171,6 +171,11 @@ def _lowered(typed: object) -> object:
     return typed.strip().lower() if isinstance(typed, str) else typed
 
 
+def _flag_word(typed: object) -> str:
+    word = "" if typed is None else str(typed).strip().lower()
+    return "" if word == "blank" else word
+
+
 Day = Annotated[date, BeforeValidator(parse_day)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 # Read on the scale of the model that holds it.
@@ -182,3 +187,4 @@ Name = Annotated[str, Field(min_length=1, max_length=200)]
 # One item needs no list around it.
 Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 AnyCase = Annotated[T, BeforeValidator(_lowered)]
+FlagWords = Annotated[Several[Annotated[str, BeforeValidator(_flag_word)]], Field(max_length=200)]

@@ -1,14 +1,27 @@
 """Tells a few stray values, which are rejected rows, from a column that is being misread."""
 
+import re
+
+from sqlalchemy import select
+
 from monitor.counts import WindowCounts, added
 from monitor.errors import SourceError
 from monitor.sources import decisions as why
 from monitor.sources.decisions import Decisions
+from monitor.sources.expressions import whole
 from monitor.sources.ledger import Ledger
+from monitor.sources.pce import reads_black
+from monitor.sources.reader import MISSING_WORDS
 from monitor.stats.scale import Scale
 
 STRAY_SHARE = 0.05
 _STRAY_ROWS = 5
+# Codes are rejected row by row.
+_NOT_BLACK = re.compile(
+    r"white|caucasian|asian|hispanic|latin|native|indian|pacific|other|unknown|declined"
+    r"|no[nt].?(black|african)|^\d",
+    re.IGNORECASE,
+)
 _STRAY_LARGE_SHARE = 0.01  # of values above 1, in a column that really holds probabilities
 
 
@@ -41,6 +54,35 @@ def check_columns(decisions: Decisions, ledger: Ledger, windows: list[WindowCoun
     for role in decisions.flags:
         if fault := _flag_fault(role, decisions, ledger, windows):
             raise fault
+    _check_equation_inputs(decisions, ledger)
+
+
+def _check_equation_inputs(decisions: Decisions, ledger: Ledger) -> None:
+    reader, spec = decisions.reader, decisions.study.pce
+    for name, flag in decisions.input_flags.items():
+        if _is_common(ledger.rows(f"{name} unreadable"), ledger.total):
+            raise flag.unclear(reader)
+        if _is_common(ledger.rows(f"{name} missing"), ledger.total) and not flag.ever_says_no(
+            reader
+        ):
+            raise flag.never_no(reader)
+    if spec is None or spec.black_values or not ledger.counted:
+        return
+    # Abbreviations that we cannot read would put every Black patient on the white equations.
+    wanted, relation = decisions.wishes.inputs[spec.race], reader.relation
+    if any(
+        not _NOT_BLACK.search(word)
+        for word in relation.sample(wanted)
+        if word.lower() not in MISSING_WORDS
+    ):
+        is_black = reads_black(reader.word(relation.text(relation.fields[wanted])))
+        found = select(whole(1).label("found")).select_from(relation.table).where(is_black)
+        if not relation.rows(found.limit(1)):
+            raise reader.places.error(
+                wanted.key,
+                f'No value of "{wanted.name}" reads as Black. Say which does with '
+                f"{reader.places.setting('pce.black_values', 'VALUE')}, or any word if none.",
+            )
 
 
 def _is_common(rows: float, total: float, share: float = STRAY_SHARE) -> bool:

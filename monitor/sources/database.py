@@ -145,6 +145,8 @@ class Database(Relation):
             if not inspector.has_table(parts[-1], schema):
                 schema = schema and self._among(schema, inspector.get_schema_names(), "schema")
                 known = inspector.get_table_names(schema) + inspector.get_view_names(schema)
+                if self.dialect.name == "postgresql":
+                    known += inspector.get_materialized_view_names(schema)
                 parts = [*filter(None, [schema]), self._among(parts[-1], known, "table")]
             self.is_costly = parts[-1] in inspector.get_view_names(schema)
             return ".".join(map(self.dialect.identifier_preparer.quote_identifier, parts)).replace(

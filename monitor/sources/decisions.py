@@ -16,7 +16,7 @@ from monitor.sources.expressions import (
     real,
     whole,
 )
-from monitor.sources.flags import BLANK, UNKNOWN, Flag, read_plain_flag
+from monitor.sources.flags import BLANK, UNKNOWN, Flag
 from monitor.sources.numbers import is_finite, read_finite, read_number
 from monitor.sources.reader import Reader
 from monitor.sources.relation import Wanted
@@ -53,6 +53,7 @@ class Decisions:
         self.notes: dict[str, Condition] = {}
         self.notices: list[str] = []
         self.flags: dict[str, Flag] = {}
+        self.input_flags: dict[str, Flag] = {}  # of the equations
         self._conditions: list[Condition] = []
         roles, let = wishes.roles, reader.let
 
@@ -124,7 +125,7 @@ class Decisions:
         scored = pce.from_columns(
             self.study.pce,
             number=lambda name: read_finite(reader, inputs[name]),
-            flag=lambda name: read_plain_flag(reader, inputs[name]),
+            flag=self._read_input_flag,
             text=lambda name: reader.let(reader.sql.trim(reader.text(inputs[name]))),
         )
         for phrase, condition in scored.rejected.items():
@@ -132,6 +133,14 @@ class Decisions:
         for phrase, condition in scored.excluded.items():
             self._exclude(phrase, condition)
         return reader.let(scored.score)
+
+    def _read_input_flag(self, name: str) -> Value:
+        wanted = self.wishes.inputs[getattr(self.study.pce, name)]
+        flag = self.input_flags[name] = Flag(wanted, f"{name}_values", f"no_{name}_values", "pce")
+        value = flag.read(self.reader)
+        self._reject(f"{name} missing", value == whole(BLANK))
+        self._reject(f"{name} unreadable", value == whole(UNKNOWN))
+        return self.reader.let(case((value >= whole(0), value)))
 
     def _read_treated(self) -> Value:
         flag = Flag(self.wishes.roles["treated"], "treated_values", "untreated_values")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import case, func, null, select
+from sqlalchemy import case, func, select
 
 from monitor.errors import SourceError
 from monitor.sources.dialects import Kind
@@ -22,8 +22,9 @@ _FEW_VALUES = 6
 @dataclass(frozen=True)
 class Flag:
     wanted: Wanted
-    yes_key: str = ""  # in `reading`
-    no_key: str = ""
+    yes_key: str
+    no_key: str
+    section: str = "reading"  # of the config, which holds those keys
 
     def read(self, reader: Reader) -> Value:
         """1, 0, BLANK or UNKNOWN."""
@@ -37,8 +38,8 @@ class Flag:
         return bool(relation.rows(statement.where(meaning == whole(0)).limit(1)))
 
     def _meaning(self, reader: Reader, raw: Value) -> Value:
-        reading, kind = reader.study.reading, reader.kind(self.wanted)
-        yes, no = getattr(reading, self.yes_key, ()), getattr(reading, self.no_key, ())
+        settings, kind = getattr(reader.study, self.section), reader.kind(self.wanted)
+        yes, no = getattr(settings, self.yes_key), getattr(settings, self.no_key)
         meanings = {} if yes else dict.fromkeys(_spellings(YES), 1)
         meanings |= {} if any(no) else dict.fromkeys(_spellings(NO), 0)
         meanings |= dict.fromkeys(_spellings(yes), 1) | dict.fromkeys(_spellings(no), 0)
@@ -72,7 +73,7 @@ class Flag:
         places, name = reader.places, self.wanted.name
         held = self._common_values(reader)
         settings = " and ".join(
-            places.setting(f"reading.{key}", "VALUE") for key in (self.yes_key, self.no_key)
+            places.setting(f"{self.section}.{key}", "VALUE") for key in (self.yes_key, self.no_key)
         )
         return places.error(
             self.wanted.key,
@@ -82,7 +83,7 @@ class Flag:
         )
 
     def never_no(self, reader: Reader) -> SourceError:
-        setting = reader.places.setting(f"reading.{self.no_key}", "blank")
+        setting = reader.places.setting(f"{self.section}.{self.no_key}", "blank")
         return reader.places.error(
             self.wanted.key,
             f'"{self.wanted.name}" says yes or is blank, and never says no. '
@@ -97,12 +98,6 @@ class Flag:
         rows = relation.rows(select(word, func.count()).group_by(word).limit(_FEW_VALUES + 1))
         common = sorted(word for word, n in rows if n > 10) if len(rows) <= _FEW_VALUES else []
         return [f'"{word[:30]}"' if word else "blanks" for word in common]
-
-
-def read_plain_flag(reader: Reader, wanted: Wanted) -> Value:
-    """1, 0 or NULL."""
-    flag = Flag(wanted).read(reader)
-    return reader.let(case((flag >= whole(0), flag), else_=null()))
 
 
 def _number(word: str) -> int | None:

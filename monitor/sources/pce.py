@@ -15,6 +15,7 @@ from monitor.sources.spellings import Decay, Ln
 MG_PER_MMOL = 38.67
 # Below these, a value can only be in mmol/L: in mg/dL it would be far outside the valid range.
 SMALLEST_MG = {"total_cholesterol": 25, "hdl": 5}
+FLAGS = ("antihypertensive", "smoker", "diabetes")
 INPUT_WORDS = {
     "total_cholesterol": "total cholesterol",
     "hdl": "HDL",
@@ -127,24 +128,27 @@ def from_columns(
     flag: Callable[[str], Value],
     text: Callable[[str], Value],
 ) -> Scored:
-    """The score of a table that holds the inputs. Each callable reads a column, or gives NULL."""
+    """The score of a table that holds the inputs. Each callable reads a column, or gives NULL.
+
+    `flag` takes the input's name and the others its column's. The caller rejects unread flags.
+    """
     sex = func.lower(func.coalesce(text(spec.sex), ""))
     race = func.lower(func.coalesce(text(spec.race), ""))
     inputs = Inputs(
         age=floor(number(spec.age)),  # completed years
         female=_among(sex, spec.female_values),
-        black=_among(race, spec.black_values) if spec.black_values else _reads_black(race),
+        black=_among(race, spec.black_values) if spec.black_values else reads_black(race),
         total_cholesterol=in_mg_per_dl("total_cholesterol", number(spec.total_cholesterol)),
         hdl=in_mg_per_dl("hdl", number(spec.hdl)),
         systolic_pressure=number(spec.systolic_pressure),
-        antihypertensive=flag(spec.antihypertensive),
-        smoker=flag(spec.smoker),
-        diabetes=flag(spec.diabetes) if spec.diabetes else real(0),
+        antihypertensive=flag("antihypertensive"),
+        smoker=flag("smoker"),
+        diabetes=flag("diabetes") if spec.diabetes else real(0),
     )
     rejected: dict[str, Condition] = {
         f"{INPUT_WORDS.get(name, name)} missing or unreadable": getattr(inputs, name).is_(None)
         for name in spec.columns
-        if name not in ("sex", "race")
+        if name not in ("sex", "race", *FLAGS)
     }
     rejected["sex not in pce.female_values or pce.male_values"] = ~_among(
         sex, spec.female_values + spec.male_values
@@ -159,7 +163,7 @@ def _among(lowered: Value, values: tuple[str, ...]) -> Condition:
     return lowered.in_([value.strip().lower() for value in values])
 
 
-def _reads_black(race: Value) -> Condition:
+def reads_black(race: Value) -> Condition:
     named = or_(race.like("%black%"), race.like("%african%american%"), race.in_(["b", "aa"]))
     denied = [
         race.like(f"%{no}{gap}{word}%")

@@ -27,6 +27,8 @@ class Places:
         section, _, name = key.rpartition(".")
         if self.model:
             return f"`{section}: {{{name}: {value}}}`" if section else f"`{name}: {value}`"
+        if section == "pce":
+            return f'`"{name}": "{value}"` in `pce`' if self.is_call else f"`--set {key}={value}`"
         if self.is_call:
             return f"`{name}=True`" if value == "true" else f'`{name}="{value}"`'
         return f"`{self._option(key)}`" if value == "true" else f"`{self._option(key)} {value}`"

@@ -88,15 +88,15 @@ def _engine(url: URL, watch: Watch, places: Places) -> Engine:
             arguments[option] = min(CONNECT_SECONDS, math.ceil(watch.limit.total_seconds()))
         if url.get_driver_name() == "psycopg":
             # Keep-alives notice a server that vanishes in the middle of a long query.
-            defaults = {"fallback_application_name": "threshold-monitor", "keepalives_idle": 60}
+            defaults = {
+                "fallback_application_name": "threshold-monitor",
+                "keepalives_idle": 60,
+                "client_encoding": "utf8",
+            }
             arguments |= {name: value for name, value in defaults.items() if name not in url.query}
         return create_engine(url, poolclass=NullPool, hide_parameters=True, connect_args=arguments)
     except (exc.ArgumentError, ImportError) as error:
-        package = (
-            "threshold-monitor[trino]"
-            if url.drivername == "trino"
-            else getattr(error, "name", None)
-        )
+        package = "trino[sqlalchemy]" if url.drivername == "trino" else getattr(error, "name", None)
         raise places.error(
             "source.url",
             f'There is no driver for "{url.drivername}". Check the spelling, or install '

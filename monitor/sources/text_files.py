@@ -43,8 +43,8 @@ def as_utf8(path: Path, copy: Path, sheet: str | None, names: Sequence[str], wat
     if encoding is None:
         raise watch.places.error(
             "source.file",
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook. "
-            "Export it as CSV in UTF-8.",
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor Parquet or a workbook; "
+            "it may mix two encodings. Export it as CSV in UTF-8.",
         )
     with (
         io.TextIOWrapper(unpacked(path), encoding, "replace") as text,

@@ -21,6 +21,7 @@ EPOCH = date(1970, 1, 1)
 FIRST_DAY, END_DAY = date(1901, 1, 2), date(2201, 1, 1)
 # So are the zeros of SAS and of Unix time (west of Greenwich too), and two favourite far days.
 _PLACEHOLDERS = ("1960-01-01", "1969-12-31", "1970-01-01", "2079-06-06", "2099-12-31")
+_WEEK = timedelta(days=7)
 _ANY_OFFSET = timedelta(days=2)  # from UTC
 
 
@@ -68,9 +69,10 @@ class Times:
         elapsed = end.earliest - start.earliest
         if not self.rules.is_fixed:
             elapsed = case((elapsed < real(0), end.latest - start.earliest), else_=elapsed)
-        # Midnight on the same day is a date among times, far more often than an earlier time.
-        is_same_date = end.local == start.day * whole(DAY)
-        by_calendar = or_(self._is_bare(start), self._is_bare(end), is_same_date)
+        by_calendar = or_(self._is_bare(start), self._is_bare(end))
+        if self.reader.study.follow_up >= _WEEK:
+            # Midnight on the same day is then a date among times. On a ward it is a dosing time.
+            by_calendar = or_(by_calendar, end.local == start.day * whole(DAY))
         return case((by_calendar, (end.day - start.day) * whole(DAY)), else_=elapsed)
 
     def _is_bare(self, moment: Moment) -> Condition:

@@ -1,7 +1,8 @@
 """A workbook's sheet, written out as text so that it is read like any other file."""
 
 import csv
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -11,6 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from monitor.config.values import suggest
 from monitor.sources.delimited import header_row
 from monitor.sources.places import Places
+from monitor.sources.relation import folded
 
 MOST_UNPACKED_BYTES = 1 << 30
 
@@ -24,13 +26,39 @@ def write_sheet(
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             rows = _sheet(workbook, _choose(workbook, sheet, names, places)).iter_rows()
             with copy.open("w", encoding="utf-8", newline="") as text:
-                csv.writer(text).writerows([_text(cell) for cell in row] for row in rows)
+                watched = _refusing_swapped_dates(rows, names, places)
+                csv.writer(text).writerows([_text(cell) for cell in row] for row in watched)
     except CalamineError:
         raise places.error(
             "source.file",
             f"{path} is a zip archive, or a workbook that is damaged or has a password. "
             "Unpack it, or export it as CSV.",
         ) from None
+
+
+def _refusing_swapped_dates(
+    rows: Iterable[Sequence[object]], names: Sequence[str], places: Places
+) -> Iterator[Sequence[object]]:
+    """Opened under another locale, 05/03 becomes the wrong date while 25/03 stays text."""
+    wanted, columns = {folded(name) for name in names}, dict[int, str]()
+    latest_day, has_text = dict[int, int](), set[int]()
+    for row in rows:
+        if len(columns) < len(wanted):
+            found = {n: c for n, c in enumerate(row) if isinstance(c, str) and folded(c) in wanted}
+            columns = max(columns, found, key=len)
+        for n in columns:
+            if isinstance(cell := row[n], date):
+                latest_day[n] = max(latest_day.get(n, 0), cell.day)
+            elif isinstance(cell, str) and re.match(r"\s*\d\d?[./-]\d\d?[./-]\d", cell):
+                has_text.add(n)
+        yield row
+    for n in has_text:
+        if latest_day.get(n, 31) <= 12:
+            raise places.error(
+                "source.file",
+                f'"{columns[n]}" mixes text with date cells whose day is never above 12, so the '
+                "spreadsheet has probably swapped day and month. Use the original export.",
+            )
 
 
 def _unpacked_size(path: Path) -> int:

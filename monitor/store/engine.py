@@ -39,11 +39,16 @@ def probe(location: str) -> str:
     try:
         with transaction(engine) as connection:
             revision = _revision(connection)
+            may_create = engine.dialect.name == "sqlite" or connection.scalar(
+                text("SELECT has_schema_privilege(current_schema(), 'CREATE')")
+            )
     finally:
         engine.dispose()
     if revision == REVISION:
         return "connected"
     _migrations_from(revision)
+    if not may_create:
+        raise StoreError("store: this role may not create tables. Make it the database's owner.")
     return "connected; the next cycle will bring its tables up to date"
 
 
@@ -67,7 +72,12 @@ def _engine(location: str, create: bool) -> Engine:
     url = _parsed(location)
     if url.get_backend_name() == "sqlite":
         return _sqlite(url, create)
-    limits = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+    limits = {
+        "connect_timeout": 10,
+        "keepalives_idle": 30,
+        "tcp_user_timeout": 60_000,
+        "client_encoding": "utf8",
+    }
     unset = {name: value for name, value in limits.items() if name not in url.query}
     engine = create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=unset)
 

@@ -237,3 +237,26 @@ def test_a_period_is_dated_by_all_the_rows_that_it_counts():
     frame = pd.concat([decisions(end="2021-01-01"), decisions("2021-09-01", "2021-09-03", 1)])
     row = monitor.analyze(frame, "score", "treated", time="day").fits[0]
     assert (str(row.start), str(row.end), row.n) == ("2020-01-01", "2021-09-03", len(frame))
+
+
+def test_an_order_at_midnight_precedes_that_days_scores_when_follow_up_is_hours():
+    frame = decisions()
+    frame["at"] = frame.day + pd.Timedelta(hours=19)
+    hours = np.where(frame.index % 5 == 0, -19, 2)
+    frame["ordered"] = (frame["at"] + pd.to_timedelta(hours, "h")).where(frame.treated == 1)
+    row = monitor.analyze(
+        frame, "score", time="at", treated_at="ordered", follow_up="6h", data_through="2022-02-01"
+    ).fits[0]
+    assert row.treated == frame.treated[hours > 0].sum()
+
+
+def test_a_workbook_whose_early_days_were_swapped_is_refused(tmp_path):
+    frame = decisions(per_day=2)
+    frame["day"] = [
+        day.replace(month=day.day, day=day.month) if day.day <= 12 else f"{day:%d/%m/%Y}"
+        for day in frame.day
+    ]
+    frame.to_excel(tmp_path / "d.xlsx", index=False)
+    with pytest.raises(monitor.MonitorError, match="swapped day and month"):
+        monitor.analyze(tmp_path / "d.xlsx", "score", "treated", time="day")
+    assert monitor.analyze(tmp_path / "d.xlsx", "score", "treated").fits[0].n == len(frame)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import psycopg
 import pytest
 
 import monitor
@@ -153,3 +154,24 @@ def test_a_report_replaces_nothing_but_a_page(tmp_path, name):
     content = (tmp_path / name).read_bytes()
     assert "is no report" in site.attempt("report", "-o", tmp_path / name).err
     assert (tmp_path / name).read_bytes() == content
+
+
+def test_a_database_in_sql_ascii_serves_as_source_and_as_store(tmp_path, postgres):
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute(
+            "create database ascii encoding 'SQL_ASCII' template template0 locale 'C'"
+        )
+    url, frame = postgres.url("ascii"), decisions(end="2020-03-01")
+    load(url, "t", "day date, score float8, treated int", frame.iloc[:, :3])
+    with psycopg.connect(url) as connection:
+        connection.execute("create materialized view mv as select * from t")
+    site = Site(tmp_path, store=url, source={"url": url, "table": "MV"})
+    site.do("run", "--as-of", "2020-03-01")
+    assert sum(row["n"] for row in site.history(selected=True)) == len(frame)
+
+
+def test_check_finds_a_store_role_that_cannot_create_tables(tmp_path, postgres_url):
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute("create role guest login; revoke create on schema public from public")
+    finished = Site(tmp_path, store=postgres_url.replace("postgres@", "guest@")).attempt("check")
+    assert (finished.code, "may not create tables" in finished.err) == (1, True)

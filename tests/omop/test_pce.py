@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from sqlalchemy import Double, create_engine, literal, make_url, select
 
+import monitor
 from monitor.config.cohort import Ranges
 from monitor.config.load import validated
 from monitor.config.model import Study
@@ -114,3 +115,21 @@ def test_the_widest_ranges_never_overflow_on_postgresql(postgres_url):
             inputs = age, female == 1, black == 1, cholesterol, hdl, pressure, treated, one, one
             assert 0 < connection.scalar(select(pce.risk(pce.Inputs(*inputs), widest))) <= 1
     engine.dispose()
+
+
+@pytest.mark.parametrize(
+    ("recode", "message", "settings"),
+    [
+        ({"smoker": {0: 2}}, "no_smoker_values", {"smoker_values": 1, "no_smoker_values": 2}),
+        ({"smoker": {0: "", 1: "Y"}}, "never says no", {"no_smoker_values": "blank"}),
+        ({"race": {"black": "NHB", "white": "NHW"}}, "black_values", {"black_values": "NHB"}),
+    ],
+)
+def test_codes_that_would_be_misread_are_refused_until_they_are_mapped(recode, message, settings):
+    clean = pd.read_csv(shared_data("nhanes_statins.csv"), nrows=1500)
+    coded = clean.astype({"smoker": object}).replace(recode)
+    with pytest.raises(monitor.MonitorError, match=message):
+        monitor.analyze(coded, treated="treated", pce=INPUTS)
+    mapped = monitor.analyze(coded, treated="treated", pce=INPUTS | settings).fits[0]
+    expected = monitor.analyze(clean, "pce", "treated").fits[0]
+    assert (mapped.n, mapped.slope) == pytest.approx((expected.n, expected.slope), rel=1e-4)

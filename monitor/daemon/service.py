@@ -1,5 +1,6 @@
 """The daemon's life: start, reload and stop."""
 
+import gc
 import logging
 import signal
 import sys
@@ -39,8 +40,7 @@ def serve(config_path: Path, on_listening: Callable[[str], None] | None = None) 
         config = _checked(config_path)
         logs.configure(config.log_format)
         workers.prepare()
-        # A scrape takes the interpreter's lock several times, each after a wait this long.
-        sys.setswitchinterval(0.001)
+        _tune_for_a_long_life()
         # The port first: if an older daemon still has it, its store must not be migrated under it.
         with (
             Server(config.listen, config.tls) as server,
@@ -48,6 +48,15 @@ def serve(config_path: Path, on_listening: Callable[[str], None] | None = None) 
         ):
             _Daemon(config_path, server, Board(store, config), inbox).run(on_listening)
         log("stopped")
+
+
+def _tune_for_a_long_life() -> None:
+    # A scrape takes the interpreter's lock several times, each after a wait this long.
+    sys.setswitchinterval(0.001)
+    # Short commands put off collecting garbage. Here it must not pile up, nor pause a scrape for
+    # a walk over the libraries.
+    gc.freeze()
+    gc.set_threshold(700)
 
 
 def _checked(path: Path) -> Config:

@@ -18,6 +18,7 @@ def warehouse():
     for _ in range(200):
         person = warehouse.person().screened().drug(o.STATIN, 5).drug(o.PRESSURE_PILL, -5)
         person.observation(o.SMOKING, 0, o.NEVER).condition(o.SCREENING, -5)
+    warehouse.person().condition(o.TYPE_2, 0).condition(o.HEART_ATTACK, 0)
     return warehouse
 
 
@@ -48,6 +49,19 @@ def test_an_empty_table_stops_the_count(warehouse, notices, table, message):
     warehouse.rows[table].clear()
     with pytest.raises(SourceError, match=message):
         notices()
+
+
+@pytest.mark.parametrize(
+    ("table", "concept", "name"),
+    [
+        ("drug_exposure", o.PRESSURE_PILL, "antihypertensive"),
+        ("condition_occurrence", o.TYPE_2, "diabetes"),
+        ("condition_occurrence", o.HEART_ATTACK, "ascvd"),
+    ],
+)
+def test_a_set_that_matches_no_record_is_noticed(warehouse, notices, table, concept, name):
+    warehouse.rows[table] = [row for row in warehouse.rows[table] if row[1] != concept]
+    assert notices().startswith(f"No record in {table} is in the {name} set")
 
 
 def test_a_hierarchy_of_concepts_linked_only_to_themselves_stops_the_count(warehouse, notices):
@@ -152,6 +166,12 @@ def test_a_warehouse_as_sites_really_load_it_counts_the_same(warehouse, postgres
     counted = o.counted(o.study_of(source), o.on(0), o.on(1))
     assert counted.windows[0].tally().total_treated == 200
     assert "There is no procedure_occurrence table" in " ".join(counted.notices)
+
+
+def test_schemas_match_in_any_case(warehouse, postgres_url):
+    source = warehouse.into_postgres(postgres_url) | {"schema": "CDM"}
+    counted = o.counted(o.study_of(source, {"vocabulary_schema": "Cdm"}))
+    assert counted.windows[0].tally().total_treated == 200
 
 
 def test_every_missing_table_and_column_is_named_at_once(warehouse, postgres_url):

@@ -66,6 +66,9 @@ class Cdm:
 
 def find_tables(connection: Connection, schema: str | None, vocabulary_schema: str | None) -> Cdm:
     inspector = inspect(connection)
+    if connection.dialect.name == "postgresql":  # which minds the case of a quoted name
+        known = inspector.get_schema_names()
+        schema, vocabulary_schema = _as_spelt(schema, known), _as_spelt(vocabulary_schema, known)
     tables, absent, missing = {}, [], []
     for marked, wanted in _READ.items():
         name = marked.removesuffix("?")
@@ -87,6 +90,11 @@ def find_tables(connection: Connection, schema: str | None, vocabulary_schema: s
             "`person`; if the vocabulary sits in another, set `rules.vocabulary_schema`."
         )
     return Cdm(tables, tuple(absent))
+
+
+def _as_spelt(typed: str | None, known: list[str]) -> str | None:
+    alike = [name for name in known if typed and name.casefold() == typed.casefold()]
+    return alike[0] if len(alike) == 1 else typed
 
 
 def _column_names(connection: Connection, name: str, schema: str | None) -> dict[str, str]:

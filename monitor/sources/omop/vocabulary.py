@@ -24,6 +24,11 @@ _SEARCHED = {
     "observation": ("observation_concept_id", ()),
     "procedure_occurrence": ("procedure_concept_id", ()),
 }
+_IF_UNSEEN = {
+    "antihypertensive": "every pressure reads as untreated, and those risks are too low",
+    "ascvd": "secondary prevention counts as primary",
+    "diabetes": "people with diabetes count as free of it",
+}
 _WITHOUT = {
     "procedure_occurrence": "earlier bypasses and stents exclude nobody",
     "death": "deaths count as events only where a condition records them",
@@ -93,6 +98,7 @@ class _Survey:
         for table, (_, names) in _SEARCHED.items():
             for name in names:
                 if name != "ascvd" or name in self.rules.exclude:
+                    yield from self._unseen(table, name)
                     yield from self._misses(table, name)
             yield from self._strangers(table)
         yield from self._inputs()
@@ -113,6 +119,13 @@ class _Survey:
                 "No record in drug_exposure resolves to a statin, so everyone would read as "
                 "untreated. Check the table, and that concept_ancestor covers RxNorm.",
                 is_fault=True,
+            )
+
+    def _unseen(self, table: str, name: str) -> Iterator[Remark]:
+        if name in _IF_UNSEEN and not self.used[table].keys() & self.sets[name].members:
+            yield Remark(
+                f"No record in {table} is in the {name} set, so {_IF_UNSEEN[name]}. Check the "
+                f"table, or list this site's concepts under `rules.concepts.{name}.add`."
             )
 
     def _misses(self, table: str, name: str) -> Iterator[Remark]:

@@ -34,7 +34,7 @@ class Course:
         precision = looks.precision[:, 0]
         both = np.stack([looks.size[:, 0] * precision, precision])
         self._running = np.cumsum(np.pad(both, [(0, 0), (1, 0), (0, 0)]), axis=1)
-        self._any_fires = looks.fires.any(axis=(1, 2))
+        self._any_fires = np.asarray(looks.fires.any(axis=(1, 2)))
         self._shortest_return = max(2, round(rule.per_year * RETURN_YEARS))
         self.at_close: list[Alarm | None] = []
         self.afterwards: list[Alarm | None] = []

@@ -43,7 +43,7 @@ def fit_curve(tally: Tally, scale: Scale, cutoffs: Sequence[float] = ()) -> Curv
     share = (tally.treated + extra * tally.total_treated / tally.total) / n
     coefficients = fit_logistic(rows, share, n)
     covariance = np.linalg.pinv(information(rows, expit(rows @ coefficients), n))
-    return Curve(design, coefficients, covariance)
+    return Curve(design, coefficients, np.asarray(covariance, dtype=float))
 
 
 def _design(
@@ -78,7 +78,7 @@ def _axis(tally: Tally, scale: Scale) -> Callable[[Floats], Floats]:
 
 
 def _quantiles(values: Floats, n: Floats, shares: Floats) -> Floats:
-    return values[np.searchsorted(np.cumsum(n), shares * n.sum())]
+    return np.asarray(values[np.searchsorted(np.cumsum(n), shares * n.sum())])
 
 
 def _bends(x: Floats, knots: Floats) -> list[Floats]:

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from monitor.stats.tally import EMPTY, Bools, Floats, Ints, Tally
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     """Zero where there is nothing to divide by."""
-    return top / np.where(bottom > 0, bottom, np.inf)
+    return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class Strata:
         edges = np.unique(np.concatenate([between, ends, cutoffs]))
         index = np.searchsorted(edges, middle, side="right")
         sums = [np.bincount(index, reference.n * x, len(edges) + 1) for x in (position, 1)]
-        return cls(edges, np.clip(ratio(*map(np.asarray, sums)), -2.5, 2.5))
+        return cls(edges, np.clip(ratio(*sums), -2.5, 2.5))
 
     def locate(self, scores: Floats) -> Ints:
         return np.searchsorted(self.edges, scores, side="right")

@@ -46,7 +46,7 @@ def between_clinicians(panels: Panels | None) -> float:
     degrees = np.count_nonzero(information) - 1
     if degrees < 1:
         return 0.0
-    beyond_chance = ratio(excess**2, np.asarray(information, dtype=float)).sum() - degrees
+    beyond_chance = ratio(excess**2, information).sum() - degrees
     variance = beyond_chance / (information.sum() - information @ information / information.sum())
     return float(max(variance, 0) * (stdtrit(degrees, 0.99) / ndtri(0.99)) ** 2)
 

@@ -146,6 +146,7 @@ def tune_for_scans(connection: Connection) -> None:
         "enable_sort": "off",
         "parallel_tuple_cost": "0",
         "jit": "on",
+        "jit_above_cost": "500000",  # compiling pays on a backfill, not on a routine cycle
     }
     _set_for_transaction(connection, settings)
 

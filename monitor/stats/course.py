@@ -107,7 +107,8 @@ class Course:
 
     def _reconsidered(self, alarm: Alarm, first: int) -> Alarm:
         """With the start and direction that best fit all the windows seen since."""
-        starts = np.arange(first, alarm.raised + 1)
+        # Latest first: under a hard protocol unchanged windows carry no weight, and so tie.
+        starts = np.arange(alarm.raised, first - 1, -1)
         weighted, precision = self._running[:, [-1]] - self._running[:, starts]
         strength = ratio(weighted**2, precision) * self._looks.fires[alarm.start :].any(axis=(0, 1))
         start, direction = np.unravel_index(strength.argmax(), strength.shape)

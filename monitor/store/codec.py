@@ -2,12 +2,12 @@
 
 import io
 import json
-import zlib
 from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any
 
 import numpy as np
+import zstandard
 from numpy.typing import NDArray
 
 from monitor.counts import Level, WindowCounts
@@ -24,11 +24,11 @@ def encode(counts: WindowCounts) -> bytes:
     buffer.write(json.dumps(header).encode() + b"\n")
     for array in arrays:
         np.save(buffer, array, allow_pickle=False)
-    return zlib.compress(buffer.getbuffer(), level=1)
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(buffer.getbuffer())
 
 
 def decode(window: Window, value: bytes) -> WindowCounts:
-    buffer = io.BytesIO(zlib.decompress(value))
+    buffer = io.BytesIO(zstandard.decompress(value))
     header = json.loads(buffer.readline())
 
     def by_level(name: str) -> dict[Level, _Array]:
@@ -50,7 +50,7 @@ def decode(window: Window, value: bytes) -> WindowCounts:
         dict(header["noted"]),
         {level: Panels(*keys[level], *sums[level]) for level in keys},
         None if survival is None else Survival(*survival[:2].astype(np.int64), *survival[2:]),
-        [(day, n, treated, early) for day, n, treated, early in header.get("days", [])],
+        [(day, n, treated, early) for day, n, treated, early in header["days"]],
         {
             name: Moments(int(n), float(total), float(squares))
             for name, (n, total, squares) in zip(header["moments"], moments, strict=True)

@@ -15,7 +15,7 @@ import sqlalchemy
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.cli.options import Show
-from monitor.metrics import exposition, of_model
+from monitor.metrics import exposition, of_results, of_state
 from monitor.pipeline.reports import stored_findings, stored_report
 from monitor.report import figures, render_index, render_model
 from monitor.store import Store
@@ -132,7 +132,8 @@ class Published:
             with store.reading() as connection:
                 table = connection.execute(sqlalchemy.text("SELECT * FROM published_history"))
                 history = [dict(row) for row in table.mappings()]
-        families = text_string_to_metric_families(exposition(of_model(health, UTC, NOW)).decode())
+        samples = [*of_state(health, UTC, NOW), *of_results(health, UTC)]
+        families = text_string_to_metric_families(exposition(samples).decode())
         return cls(findings, [s for family in families for s in family.samples], documents, history)
 
     def value(self, name, **labels):

@@ -112,7 +112,10 @@ class Study(Section):
 
     @field_validator("groups")
     @classmethod
-    def _distinct(cls, groups: tuple[Group, ...]) -> tuple[Group, ...]:
+    def _distinct(cls, groups: tuple[Group, ...], info: ValidationInfo) -> tuple[Group, ...]:
+        if (source := info.data.get("source")) and source.cohort:
+            # A cohort's clinicians are always compared, under pseudonyms; a level would name them.
+            groups = tuple(group for group in groups if str(group.column).lower() != "clinician")
         names = [group.name for group in groups]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f'"{twice[0]}" is listed twice. Drop one, or give it another `name`.')
@@ -122,6 +125,7 @@ class Study(Section):
     def _columns_suffice(self) -> Self:
         columns = self.columns
         people = {name.casefold() for name in (columns.clinician, columns.patient) if name}
+        people |= {"clinician", "person_id"} if self.is_cohort else set()
         named = [name for group in self.groups for name in (group.column, *group.combine) if name]
         if clash := [name for name in [*named, *self.characteristics] if name.casefold() in people]:
             raise ValueError(

@@ -132,3 +132,17 @@ def test_the_examples_load(path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", path.read_text()):
         monkeypatch.setenv(name, "postgresql://reader@127.0.0.1/ehr" if "URL" in name else "x" * 20)
     assert load_config(path).models
+
+
+def test_a_cohorts_clinicians_never_become_published_levels(tmp_path):
+    cohort = """\
+models:
+  statin:
+    source: {url: "postgresql://reader@127.0.0.1/ehr", cohort: omop-statin}
+    baseline: {start: 2020-01-01, end: 2022-01-01}
+    groups: GROUPS
+"""
+    model = load(tmp_path, cohort.replace("GROUPS", "[sex, clinician]")).only(None)
+    assert [group.name for group in model.groups] == ["sex"]
+    with pytest.raises(ConfigError, match="identifies people"):
+        load(tmp_path, cohort.replace("GROUPS", "[{name: x, combine: [sex, clinician]}]"))

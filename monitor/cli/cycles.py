@@ -77,6 +77,8 @@ def for_each(models: Sequence["Model"], work: Callable[["Model"], None]) -> None
     for model in models:
         try:
             work(model)
+        except BrokenPipeError:  # as under `| head`; Typer ends quietly
+            raise
         except Exception as error:
             failed = True
             words = describe(error)

@@ -1,6 +1,6 @@
 """Where a tally may be cut, so that no stretch of the score holds a small count."""
 
-from bisect import bisect
+from bisect import bisect, bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -33,15 +33,17 @@ def kept_edges(below: Floats, wanted: Sequence[int], fewest: int) -> list[int]:
 
 def filled_edges(below: Floats, kept: Sequence[int], fewest: int, size: float) -> list[int]:
     """Further edges between the kept ones, each bin with `size` patients or more."""
-    edges = [0]
+    # Everyone is one more kind. Each kind's running count rises, so a bin's end is a search.
+    edges, kinds = [0], np.column_stack([below, below.sum(axis=1)]).T.tolist()
     for start, end in pairwise(kept):
         # Closing a bin on a zero would draw false runs of 0% between the bins that must merge.
-        needed = np.where(below[end] > below[start], fewest, 0)
-        for edge in range(start + 1, end):
-            behind, ahead = below[edge] - below[edges[-1]], below[end] - below[edge]
-            is_full = behind.sum() >= size and (behind >= needed).all()
-            if is_full and ahead.sum() >= size / 2 and (ahead >= needed).all():
-                edges.append(edge)
+        needed = np.where(below[end] > below[start], fewest, 0).tolist()
+        behind, ahead = [*zip(kinds, [*needed, size], strict=True)], [*needed, size / 2]
+        last = min(bisect(k, k[end] - n, hi=end) for k, n in zip(kinds, ahead, strict=True))
+        while (
+            edge := max(bisect_left(k, k[edges[-1]] + n, edges[-1] + 1) for k, n in behind)
+        ) < last:
+            edges.append(edge)
         edges.append(end)
     return edges
 

@@ -108,7 +108,8 @@ class Times:
         """Leave earlier rows unread where an index can find the others, undated ones included."""
         reader = self.reader
         field = reader.relation.fields[wanted]
-        start -= _ANY_OFFSET
+        if field.kind not in (Kind.DATE, Kind.TIMESTAMP):  # these are in the model's zone already
+            start -= _ANY_OFFSET
         if field.kind.is_time:
             old, recent = reader.sql.day(EPOCH + _ANY_OFFSET), reader.sql.day(start)
         elif field.kind is Kind.INTEGER:

@@ -1,8 +1,8 @@
-"""A window's counts as one compressed value: a JSON header, then arrays in NumPy's format."""
+"""A window's counts as one compressed value: a JSON header, then the bytes of its arrays."""
 
-import io
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from typing import Any
 
@@ -20,27 +20,26 @@ _Array = NDArray[Any]
 
 def encode(counts: WindowCounts) -> bytes:
     header, arrays = _flattened(counts)
-    buffer = io.BytesIO()
-    buffer.write(json.dumps(header).encode() + b"\n")
-    for array in arrays:
-        np.save(buffer, array, allow_pickle=False)
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(buffer.getbuffer())
+    header["arrays"] = [[array.dtype.str, array.shape] for array in arrays]
+    content = b"".join([json.dumps(header).encode(), b"\n", *(array.tobytes() for array in arrays)])
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content)
 
 
 def decode(window: Window, value: bytes) -> WindowCounts:
-    buffer = io.BytesIO(zstandard.decompress(value))
-    header = json.loads(buffer.readline())
+    first_line, _, content = zstandard.decompress(value).partition(b"\n")
+    header = json.loads(first_line)
+    arrays = _arrays(content, header["arrays"])
 
     def by_level(name: str) -> dict[Level, _Array]:
-        table, parts, start = np.load(buffer) if header[name] else np.empty(0), {}, 0
+        table, parts, start = next(arrays) if header[name] else np.empty(0), {}, 0
         for group, level, length in header[name]:
             parts[Level(group, level)] = table[:, start : start + length]
             start += length
         return parts
 
     tallies, keys, sums = by_level("tallies"), by_level("panels"), by_level("panels")
-    moments = np.load(buffer) if header["moments"] else []
-    survival = np.load(buffer) if header["survival"] else None
+    moments = next(arrays) if header["moments"] else []
+    survival = next(arrays) if header["survival"] else None
     return WindowCounts(
         window,
         {level: Tally(rows[0], rows[1], rows[2:].T) for level, rows in tallies.items()},
@@ -58,6 +57,14 @@ def decode(window: Window, value: bytes) -> WindowCounts:
         {Level(group, level): n for group, level, n in header["categories"]},
         dict(header["clinician_names"]),
     )
+
+
+def _arrays(content: bytes, layouts: Sequence[tuple[str, list[int]]]) -> Iterator[_Array]:
+    offset = 0
+    for dtype, shape in layouts:
+        array = np.frombuffer(content, dtype, math.prod(shape), offset).reshape(shape)
+        offset += array.nbytes
+        yield array
 
 
 def alike(one: WindowCounts, other: WindowCounts) -> bool:
@@ -90,7 +97,7 @@ def _flattened(counts: WindowCounts) -> tuple[dict[str, Any], list[_Array]]:
         [np.array([p.clinician, p.bin, p.treated], dtype=np.int64) for _, p in panels],
         [np.array([p.n, p.score_sum], dtype=float) for _, p in panels],
     ]
-    arrays = [np.ascontiguousarray(np.hstack(part)) for part in parts if part]
+    arrays = [np.hstack(part) for part in parts if part]
     if counts.moments:
         arrays.append(np.array([astuple(m) for m in counts.moments.values()], dtype=float))
     if counts.survival is not None:

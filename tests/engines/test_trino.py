@@ -51,7 +51,7 @@ STUDIES = {
         "columns": {"time": "time", "treated": "treated"},
         "pce": {name: name for name in ("age", "sex", "hdl")}
         | {"race": "site", "total_cholesterol": "followed", "systolic_pressure": "followed"}
-        | {"antihypertensive": "flag", "smoker": "typed_flag"},
+        | {"antihypertensive": "flag", "smoker": "typed_flag", "black_values": "Nord"},
     },
 }
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from monitor import __version__
-from monitor.cli import alerts, analyze, cycles, lookback, operate, prepare, review
+from monitor.cli import alerts, analyze, cycles, demo, lookback, operate, prepare, review
 from monitor.cli.terminal import complain
 from monitor.errors import MonitorError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (analyze, prepare, cycles, lookback, review, alerts, operate):
+for _module in (demo, analyze, prepare, cycles, lookback, review, alerts, operate):
     app.add_typer(_module.app)
 
 

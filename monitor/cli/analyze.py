@@ -1,6 +1,5 @@
-"""Commands that need no config: `analyze` and `demo`."""
+"""The `analyze` command: a file in, and no config."""
 
-import socket
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monitor.cli.options import Format, FormatChoice, Show, ShowChoice, Split
-from monitor.cli.terminal import note, say, working
-from monitor.errors import MonitorError
+from monitor.cli.terminal import note, working
 
 if TYPE_CHECKING:
     from monitor.pipeline.results import Results
@@ -109,48 +107,3 @@ def _note_left_out(results: "Results") -> None:
 
     for row in results.left_out:
         note(f"Rows {row.kind} ({row.period}), {row.reason}: {words.count(row.n)}")
-
-
-@app.command()
-def demo(
-    once: Annotated[bool, typer.Option("--once", help="Stop instead of serving.")] = False,
-    folder: Annotated[Path, typer.Option(help="Where its files go.")] = Path(
-        "threshold-monitor-demo"
-    ),
-    port: Annotated[int, typer.Option(min=0, max=65535, help="To serve on.")] = 9742,
-) -> None:
-    """Simulate a hospital like the paper's, and monitor it."""
-    from monitor.cli.cycles import print_findings
-    from monitor.cli.options import opened
-    from monitor.cli.tables import print_results
-    from monitor.demo import hospital
-    from monitor.pipeline.cycle import run_cycle
-    from monitor.pipeline.lookback import stored_results
-
-    if not once:
-        # Before anything is replaced, since what holds the port may be an earlier demo.
-        try:
-            socket.create_server(("127.0.0.1", port)).close()
-        except OSError as error:
-            raise MonitorError(f"Port {port} is not free: {error.strerror}. Give --port.") from None
-    with working("Simulating a warehouse"):
-        path = hospital.build(folder, port)
-    say(hospital.STORY + "\n")
-    with opened(path, create=True) as (config, store), working("Monitoring it"):
-        cycle = run_cycle(config.only(None), store, datetime.now(UTC))
-        results = stored_results(store, config.only(None))
-        results.report(folder / "report.html")
-        papers_table = hospital.papers_table()
-    print_results([papers_table], Format.TABLE, None, [Show.COMPARISONS])
-    say(hospital.PAPERS_FIGURES + "\n")
-    print_findings(cycle.findings)
-    say(f"\nReport:  {(folder / 'report.html').absolute().as_uri()}")
-    if once:
-        say(f"Metrics: http://127.0.0.1:{port}/metrics, after `threshold-monitor serve -c {path}`")
-        return
-
-    from monitor.daemon import serve
-
-    serve(
-        path, lambda url: say(f"Pages:   {url}\nMetrics: {url.rstrip('/')}/metrics\nCtrl-C stops.")
-    )

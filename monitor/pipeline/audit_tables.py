@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from monitor.counts import Period
-from monitor.disclosure import Disclosure
 from monitor.disclosure.audit import shown_clinicians, shown_subgroups
 from monitor.evaluate.practice import Practice
+from monitor.pipeline.rows import rule_for
 from monitor.pipeline.tables import PeriodRow, estimate_fields
 from monitor.stats.subgroups import Direction, Verdict
 from monitor.stats.threshold import Status, Threshold
@@ -68,7 +68,7 @@ class ClinicianRow(PeriodRow):
 def subgroup_rows(
     place: Mapping[str, Any], practice: Practice, outcomes: Period | None
 ) -> Iterator[SubgroupRow]:
-    for shown in shown_subgroups(practice, _rule(practice), outcomes):
+    for shown in shown_subgroups(practice, rule_for(practice), outcomes):
         yield SubgroupRow(
             **place,
             group=shown.group,
@@ -91,7 +91,7 @@ def subgroup_rows(
 
 
 def clinician_rows(place: Mapping[str, Any], practice: Practice) -> Iterator[ClinicianRow]:
-    rule = _rule(practice)
+    rule = rule_for(practice)
     if (shown := shown_clinicians(practice, rule)) is None:
         return
     everyone = rule.fit(practice.fit())
@@ -116,11 +116,6 @@ def clinician_rows(place: Mapping[str, Any], practice: Practice) -> Iterator[Cli
             **_majority(one.majority),
             **estimate_fields(tendency=one.tendency, spread=None),
         )
-
-
-def _rule(practice: Practice) -> Disclosure:
-    """An exact count over several windows, less their own rows, would give a withheld one."""
-    return Disclosure.of(practice.study, published=len(practice.period.windows) > 1)
 
 
 def _majority(threshold: Threshold) -> dict[str, Any]:

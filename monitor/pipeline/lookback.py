@@ -6,7 +6,8 @@ from monitor.config.model import Model
 from monitor.errors import MonitorError
 from monitor.evaluate.audit import reference_notices
 from monitor.pipeline.reports import stored_findings
-from monitor.pipeline.results import Results, withholds_nothing
+from monitor.pipeline.results import Results
+from monitor.pipeline.rows import withholds_nothing
 from monitor.store import Store
 
 

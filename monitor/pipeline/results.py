@@ -1,36 +1,40 @@
-"""Findings as tables, for someone who can already read the data: small counts go, others stay."""
+"""What `analyze` and `history` give to someone who can already read the data."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from functools import cached_property
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from monitor.alerts import Alert
 from monitor.config.values import score_from
-from monitor.counts import EVERYONE, Level, Period
-from monitor.disclosure import Disclosure
+from monitor.counts import Period
 from monitor.errors import MonitorError
 from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import Practice
 from monitor.pipeline.audit_tables import ClinicianRow, SubgroupRow, clinician_rows, subgroup_rows
-from monitor.pipeline.publish import shown_contrast
+from monitor.pipeline.rows import (
+    Periods,
+    Watch,
+    comparison_rows,
+    cutoff_rows,
+    fit_rows,
+    place,
+    reason_rows,
+    rule_for,
+)
 from monitor.pipeline.tables import (
     ComparisonRow,
     CutoffRow,
     FitRow,
     ReasonRow,
     Table,
-    estimate_fields,
-    threshold_fields,
 )
 from monitor.stats.scale import Scale
 from monitor.stats.threshold import Status, Threshold
 from monitor.summary import Provenance
-from monitor.windows import Window
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,8 +45,6 @@ if TYPE_CHECKING:
     from monitor.report.outcomes import Performance
     from monitor.report.periods import ShownZones
     from monitor.stats.further import Trial
-
-Periods = Sequence[tuple[str, Practice]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +59,7 @@ class Results:
     _undated: Mapping[str, int] = field(default_factory=dict)
     # A report's trend may need a count of its own.
     _for_report: Callable[[Findings], Findings] = lambda findings: findings
-    # Wraps the periods as they are fitted, for a progress bar.
-    _watch: Callable[[Periods], Iterable[tuple[str, Practice]]] = iter
+    _watch: Watch = iter
 
     @property
     def model(self) -> str:
@@ -71,23 +72,23 @@ class Results:
     @cached_property
     def fits(self) -> Table[FitRow]:
         """One row for each period, group level and form."""
-        return Table(FitRow, self._fit_rows())
+        return Table(FitRow, fit_rows(self._findings, self._periods, self._watch))
 
     @cached_property
     def cutoffs(self) -> Table[CutoffRow]:
         """Each period against its operating point and the guidelines."""
-        return Table(CutoffRow, self._cutoff_rows())
+        return Table(CutoffRow, cutoff_rows(self._findings, self._periods, self._watch))
 
     @cached_property
     def comparisons(self) -> Table[ComparisonRow]:
         """Later periods against earlier ones, with the test at equal risk."""
-        return Table(ComparisonRow, self._comparison_rows())
+        return Table(ComparisonRow, comparison_rows(self._findings))
 
     @cached_property
     def subgroups(self) -> Table[SubgroupRow]:
         """Each level against its group's reference level, at equal risk."""
         rows = (
-            subgroup_rows(self._place(label, practice.period.span), practice, outcomes)
+            subgroup_rows(place(self._findings, label, practice.period.span), practice, outcomes)
             for label, practice, outcomes in self._audited
         )
         return Table(SubgroupRow, chain.from_iterable(rows))
@@ -96,7 +97,7 @@ class Results:
     def clinicians(self) -> Table[ClinicianRow]:
         """Each clinician's tendency to treat at equal risk."""
         rows = (
-            clinician_rows(self._place(label, practice.period.span), practice)
+            clinician_rows(place(self._findings, label, practice.period.span), practice)
             for label, practice, _ in self._audited
         )
         return Table(ClinicianRow, chain.from_iterable(rows))
@@ -104,7 +105,7 @@ class Results:
     @cached_property
     def left_out(self) -> Table[ReasonRow]:
         """Rows that were rejected, excluded, or counted with a caveat, by reason."""
-        return Table(ReasonRow, self._reason_rows())
+        return Table(ReasonRow, reason_rows(self._findings, self._periods, self._undated))
 
     @property
     def performance(self) -> "Performance | None":
@@ -160,7 +161,7 @@ class Results:
         from monitor.report import View
 
         current = self._findings.current
-        return View(self._findings, published=current is not None and _rule(current).published)
+        return View(self._findings, published=current is not None and rule_for(current).published)
 
     @property
     def _audited(self) -> list[tuple[str, Practice, Period | None]]:
@@ -174,85 +175,6 @@ class Results:
         ]
         return [(label, practice, outcomes) for label, practice, outcomes in pooled if practice]
 
-    def _place(self, label: str, span: Window) -> dict[str, Any]:
-        start, end = _dates(span)
-        return {"model": self.model, "start": start, "end": end, "period": label}
-
-    def _fit_rows(self) -> Iterator[FitRow]:
-        findings, seen = self._findings, set[Level]()
-        is_exact = all(withholds_nothing(practice) for _, practice in self._periods)
-        for label, practice in self._watch(self._periods):
-            span = practice.period.span
-            # A level keeps its row, and so its alarm, in a period when nobody was in it.
-            seen |= set(practice.period.levels)
-            levels = [EVERYONE, *sorted(seen - {EVERYONE})]
-            rule = _rule(practice, is_exact=is_exact)
-            by_form = [
-                rule.fits({level: practice.fit(level, form) for level in levels})
-                for form in findings.forms.both
-            ]
-            for level, fit in ((level, fits[level]) for level in levels for fits in by_form):
-                yield FitRow(
-                    **self._place(label, span),
-                    group=level.group,
-                    level=level.name,
-                    form=fit.form,
-                    selected=fit.form == findings.forms.held.name,
-                    n=fit.n,
-                    treated=fit.treated,
-                    slope=fit.slope,
-                    intercept=fit.intercept,
-                    brier=fit.brier,
-                    **threshold_fields(fit),
-                    drift=findings.drift_stood(span, level) if findings.signals else None,
-                )
-
-    def _cutoff_rows(self) -> Iterator[CutoffRow]:
-        for label, practice in self._watch(self._periods):
-            guidelines = [("guideline", cutoff) for cutoff in practice.study.guidelines]
-            for kind, cutoff in [("operating_point", practice.operating_point), *guidelines]:
-                if cutoff is None:
-                    continue
-                at = _rule(practice).cutoff(practice.at(cutoff))
-                yield CutoffRow(
-                    **self._place(label, practice.period.span),
-                    kind=kind,
-                    cutoff=cutoff,
-                    **estimate_fields(
-                        majority_gap=at.majority_gap, rate_gap=at.rate_gap, chance=at.chance
-                    ),
-                    flagged_share=at.flagged_share,
-                    flagged_untreated_share=at.flagged_untreated_share,
-                    unflagged_treated_share=at.unflagged_treated_share,
-                )
-
-    def _comparison_rows(self) -> Iterator[ComparisonRow]:
-        for name, contrast in self._findings.contrasts.items():
-            shown = shown_contrast(contrast, _rule(contrast.earlier, contrast.later))
-            start, end = _dates(shown.earlier)
-            yield ComparisonRow(
-                **self._place(name, shown.later),
-                earlier_start=start,
-                earlier_end=end,
-                **estimate_fields(
-                    majority_change=shown.majority,
-                    rate_change=shown.rate,
-                    practice_per_1000=shown.practice_per_1000,
-                ),
-                p_value=shown.p_value,
-            )
-
-    def _reason_rows(self) -> Iterator[ReasonRow]:
-        for label, practice in self._periods:
-            for kind in ("rejected", "excluded", "noted"):
-                for reason, n in _rule(practice).reasons(getattr(practice.period, kind)).items():
-                    place = self._place(label, practice.period.span)
-                    yield ReasonRow(**place, kind=kind, reason=reason, n=n)
-        for reason, n in (
-            Disclosure.of(self._findings.study, published=False).reasons(self._undated).items()
-        ):
-            yield ReasonRow(self.model, None, None, "undated", "rejected", reason, n)
-
 
 def _save(page: str, path: Path) -> None:
     try:
@@ -265,22 +187,3 @@ def _save(page: str, path: Path) -> None:
         path.write_text(page, encoding="utf-8")
     except OSError as error:
         raise MonitorError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
-
-
-def _rule(*practices: Practice, is_exact: bool = False) -> Disclosure:
-    """An exact count over several windows, less their own rows, would give a withheld one."""
-    is_pooled = any(len(practice.period.windows) > 1 for practice in practices)
-    return Disclosure.of(practices[0].study, published=is_pooled and not is_exact)
-
-
-def withholds_nothing(practice: Practice) -> bool:
-    exact = Disclosure.of(practice.study, published=False)
-    tallies = (tally for counts in practice.period.windows for tally in counts.tallies.values())
-    return all(exact.allows(tally.total, tally.total_treated) for tally in tallies)
-
-
-def _dates(span: Window) -> tuple[date | None, date | None]:
-    return (
-        None if span.start == date.min else span.start,
-        None if span.end == date.max else span.end,
-    )

@@ -38,7 +38,7 @@ def decode(window: Window, value: bytes) -> WindowCounts:
         return parts
 
     tallies, keys, sums = by_level("tallies"), by_level("panels"), by_level("panels")
-    moments = next(arrays) if header["moments"] else np.empty(0)
+    moments = next(arrays).tolist() if header["moments"] else []
     survival = next(arrays) if header["survival"] else None
     return WindowCounts(
         window,

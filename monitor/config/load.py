@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
@@ -14,7 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from monitor.config.model import Model
 from monitor.config.service import Service
-from monitor.config.values import Section, suggest
+from monitor.config.values import DatabaseUrl, Section, suggest
 from monitor.errors import ConfigError
 
 S = TypeVar("S", bound=Section)
@@ -24,28 +24,18 @@ MOST_VALUES = 500_000
 
 
 class Config(Service):
-    store: SecretStr = Field(SecretStr("sqlite:///state.db"), validate_default=True)
+    store: DatabaseUrl = Field(SecretStr("sqlite:///state.db"), validate_default=True)
     models: dict[str, Model] = Field(min_length=1, max_length=2000)
-
-    @field_validator("store")
-    @classmethod
-    def _store_from_config_folder(cls, url: SecretStr, info: ValidationInfo) -> SecretStr:
-        return SecretStr(_anchored(url.get_secret_value(), (info.context or {}).get("folder")))
 
     @field_validator("models", mode="before")
     @classmethod
-    def _named(cls, models: Any, info: ValidationInfo) -> Any:
+    def _named(cls, models: Any) -> Any:
         if not isinstance(models, dict):
             return models
-        named = {}
-        for name, model in models.items():
-            if isinstance(model, dict):
-                model = {**model, "name": name}
-                if isinstance(source := model.get("source"), dict) and source.get("url"):
-                    url = _anchored(str(source["url"]), (info.context or {}).get("folder"))
-                    model["source"] = {**source, "url": url}
-            named[str(name)] = model
-        return named
+        return {
+            str(name): {**model, "name": name} if isinstance(model, dict) else model
+            for name, model in models.items()
+        }
 
     def chosen(self, name: str | None) -> list[Model]:
         """The named model, or all of them."""
@@ -61,12 +51,6 @@ class Config(Service):
         if others:
             raise ConfigError(f"Name a model with --model: {', '.join(self.models)}.")
         return model
-
-
-def _anchored(url: str, folder: Path | None) -> str:
-    """A SQLite file's relative path starts from the config file, like any other."""
-    match = re.fullmatch(r"(sqlite(?:\+\w+)?:///)(?!file:|:memory:)(.+)", url)
-    return f"{match[1]}{folder / match[2]}" if match and folder else url
 
 
 class _TextConstructor(SafeConstructor):

@@ -1,41 +1,36 @@
 """Where a model's decisions are, and how their columns are read."""
 
-import re
 from datetime import timedelta
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
-    SecretStr,
-    ValidationInfo,
-    field_validator,
     model_validator,
 )
 
 from monitor.config.cohort import CohortRules
-from monitor.config.values import AnyCase, Duration, FlagWords, Location, Name, Section, Several
+from monitor.config.values import (
+    AnyCase,
+    DatabaseUrl,
+    Duration,
+    FlagWords,
+    Location,
+    Name,
+    Section,
+    Several,
+)
 
 
 class Source(Section):
     file: Location | None = None
     sheet: Name | None = None
-    url: SecretStr | None = None
+    url: DatabaseUrl | None = None
     table: Name | None = None
     query: str | None = None
     cohort: Literal["omop-statin"] | None = None
     cdm_schema: Name | None = Field(None, alias="schema")
     rules: CohortRules = CohortRules()
     timeout: Duration = Field(timedelta(minutes=30), gt=timedelta(0), le=timedelta(days=7))
-
-    @field_validator("url")
-    @classmethod
-    def _sqlite_from_config_folder(cls, url: SecretStr, info: ValidationInfo) -> SecretStr:
-        match = re.fullmatch(r"(sqlite(?:\+\w+)?:///)(?!file:)(.+)", url.get_secret_value().strip())
-        if not match:
-            return url
-        folder: Path = (info.context or {}).get("folder", Path.cwd())
-        return SecretStr(f"{match[1]}{folder / Path(match[2]).expanduser()}")
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:

@@ -15,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SecretStr,
     ValidationInfo,
     model_validator,
 )
@@ -163,6 +164,12 @@ def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
     return folder / path.expanduser()
 
 
+def _sqlite_from_config_folder(url: SecretStr, info: ValidationInfo) -> SecretStr:
+    typed = url.get_secret_value().strip()
+    match = re.fullmatch(r"(sqlite(?:\+\w+)?:///)(?!file:|:memory:)(.+)", typed)
+    return SecretStr(f"{match[1]}{_from_config_folder(Path(match[2]), info)}") if match else url
+
+
 def _score_on_declared_scale(typed: object, info: ValidationInfo) -> float:
     return parse_score(typed, (info.context or {}).get("scale", Scale.PROBABILITY))
 
@@ -183,6 +190,7 @@ Score = Annotated[float, BeforeValidator(_score_on_declared_scale)]
 Share = Annotated[float, BeforeValidator(lambda typed: _number(typed)[0]), Field(gt=0, lt=1)]
 Zone = Annotated[ZoneInfo, BeforeValidator(_zone)]
 Location = Annotated[Path, AfterValidator(_from_config_folder)]
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_sqlite_from_config_folder)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 # One item needs no list around it.
 Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]

@@ -30,6 +30,7 @@ class Source(Section):
     cohort: Literal["omop-statin"] | None = None
     cdm_schema: Name | None = Field(None, alias="schema")
     rules: CohortRules = CohortRules()
+    connections: int = Field(2, ge=1, le=32)  # for a cohort on PostgreSQL
     timeout: Duration = Field(timedelta(minutes=30), gt=timedelta(0), le=timedelta(days=7))
 
     @model_validator(mode="after")

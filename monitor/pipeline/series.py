@@ -30,7 +30,7 @@ def series_of(model: Model) -> str:
     """A digest of every setting that changes what is counted. A new one starts a new backfill."""
     settings = model.model_dump(
         include=_DECIDE_THE_COUNTS,
-        exclude={"source": {"url", "timeout"}, "groups": {"__all__": {"reference"}}},
+        exclude={"source": {"url", "timeout", "connections"}, "groups": {"__all__": {"reference"}}},
         exclude_defaults=True,
     )
     derived = (model.cutoffs, model.early_look, model.baseline.start, model.report.name_clinicians)

@@ -132,8 +132,11 @@ class Assembly:
         for wanted in self.wishes.characteristics:
             if prefix := self.plan.numeric.get(wanted):
                 table = self.cells[self.plan.table_one[0]]
-                columns = (table[f"{prefix}_{name}"].tolist() for name in ("n", "total", "squares"))
-                for window, n, total, squares in zip(table[WINDOW], *columns, strict=True):
+                columns = [table[f"{prefix}_{name}"] for name in ("n", "total", "squares")]
+                first, sums = sum_by([table[WINDOW]], np.column_stack(columns))
+                for window, (n, total, squares) in zip(
+                    table[WINDOW][first], sums.tolist(), strict=True
+                ):
                     if n:
                         self._put(
                             int(window), "moments", wanted.name, Moments(int(n), total, squares)

@@ -1,7 +1,7 @@
 """Runs a plan, and holds its results as compact arrays."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import count
 from typing import Any
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from monitor.sources.levels import MOST_CLINICIANS, MOST_LEVELS, too_many_levels
 from monitor.sources.plan import WINDOW, Aggregate, Plan
 from monitor.sources.relation import MOST_CELLS
-from monitor.sources.statements import Layout, statements
-from monitor.stats.tally import Floats
+from monitor.sources.statements import PACKED, Layout, statements
+from monitor.stats.tally import Floats, Ints
 
 Table = dict[str, Floats]  # by column; NULL is NaN, and text is its number in a vocabulary
 _SPELLINGS_EACH = 5
@@ -57,9 +57,11 @@ class Cells:
             part = _floats(chunk["part"])
             for number, (one, layout) in enumerate(batch.items()):
                 rows = np.flatnonzero(part == number)
-                if WINDOW in one.keys:
-                    rows = rows[~np.isnan(_floats(chunk[layout[WINDOW]][rows]))]
-                table = {name: self._compact(name, chunk[at][rows]) for name, at in layout.items()}
+                if WINDOW in one.keys and isinstance(at := layout[WINDOW], str):
+                    rows = rows[~np.isnan(_floats(chunk[at][rows]))]  # grouping sets keep these
+                if not len(rows):
+                    continue
+                table = {name: self._compact(name, v) for name, v in _read(chunk, rows, layout)}
                 # All keys but the fine bin are small whole numbers, exact in half the space.
                 table |= {key: table[key].astype(np.float32) for key in one.keys if key != "bin"}
                 pieces[one].append(table)
@@ -73,7 +75,7 @@ class Cells:
 
     def _count(self, cells: int) -> None:
         self._size += cells
-        if self._size > MOST_CELLS:
+        if self._size > MOST_CELLS * self.plan.reader.relation.most_shares:
             raise self.plan.reader.places.error(
                 "groups",
                 f"The tallies would pass the limit of {MOST_CELLS:,} cells. "
@@ -89,6 +91,15 @@ class Cells:
         if len(codes) > most * _SPELLINGS_EACH:
             raise too_many_levels(wanted, self.plan.reader.places)
         return coded
+
+
+def _read(
+    chunk: dict[str, NDArray[Any]], rows: Ints, layout: Layout
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    if PACKED in chunk:
+        numbers = np.frombuffer(b"".join(chunk[PACKED][rows]), ">f8").reshape(len(rows), -1)
+    for name, at in layout.items():
+        yield name, chunk[at][rows] if isinstance(at, str) else numbers[:, at]
 
 
 def _floats(values: NDArray[Any]) -> Floats:

@@ -64,6 +64,8 @@ def count_in(relation: Relation, wishes: Wishes, request: Request) -> Count:
         ledger = Ledger(plan, cells[plan.tallies[0]], len(request.windows))
         if not ledger.has_doubts:
             break
+    if wishes.cohort and not ledger.counted:
+        wishes.cohort.check_measurements()
     windows = Assembly(cells, request).windows(ledger)
     check_columns(plan.decisions, ledger, windows)
     windows = without_fractions(plan.decisions, windows)

@@ -2,11 +2,12 @@
 
 import re
 import secrets
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,9 +18,11 @@ from sqlalchemy.sql.expression import SelectBase
 
 from monitor.config.source import Source
 from monitor.config.values import suggest
+from monitor.errors import SourceError
 from monitor.sources import sessions
 from monitor.sources.dialects import Kind, sql_for
 from monitor.sources.relation import SAMPLE_ROWS, Chunk, Field, Relation, Wanted, find
+from monitor.sources.shares import WHOLE, Share, side_by_side
 from monitor.sources.watch import Watch
 
 _CHUNK_ROWS = 20_000
@@ -33,14 +36,16 @@ _KINDS = {
     date: Kind.DATE,
     datetime: Kind.TIMESTAMP,
 }
+_Connector = Callable[[str], AbstractContextManager[Connection]]  # joins an exported snapshot
 
 
 class Database(Relation):
-    def __init__(self, connection: Connection, watch: Watch) -> None:
+    def __init__(self, connection: Connection, watch: Watch, reconnect: _Connector) -> None:
         self.connection, self.watch, self.places = connection, watch, watch.places
         self.dialect = connection.dialect
         self.sql = sql_for(self.dialect.name)
-        self.cursor: Any = None  # the one at work, for cancelling
+        self._reconnect = reconnect
+        self._at_work: dict[Connection, Any] = {}  # cursors, for cancelling
         # The user's SQL takes this name's place after compiling, so that no `%` or `:` in it
         # is ever taken for a parameter.
         self._stand_in = f"tm_{secrets.token_hex(8)}"
@@ -73,8 +78,8 @@ class Database(Relation):
             self.scans_in_parallel = True
             sessions.tune_for_scans(self.connection)
 
-    def attach_typed(self, rows: FromClause, wanted: Sequence[Wanted]) -> None:
-        self.table, self.is_costly = rows, True
+    def attach_typed(self, rows: FromClause, wanted: Sequence[Wanted], most_shares: int) -> None:
+        self.table, self.is_costly, self.most_shares = rows, True, most_shares
         columns = list(rows.c)
         names = [one.name for one in columns]
         found = {one: columns[find(one, names, self.places, "The cohort")] for one in wanted}
@@ -88,32 +93,62 @@ class Database(Relation):
             return [tuple(row) for row in cursor.fetchall()]
 
     def chunks(self, statement: SelectBase) -> Generator[Chunk]:
-        with (
-            self._cursor() as cursor,
-            closing(sessions.stream(cursor, self._compiled(statement))) as rows,
-        ):
-            while some := list(islice(rows, _CHUNK_ROWS)):
-                self.watch.check()
-                yield list(np.array(some, dtype=object).T)
+        if self.most_shares == 1:
+            yield from self._stream(self.connection, self._compiled(statement))
+            return
+        with ExitStack() as stack:
+            connections = [self.connection, *self._companions(stack, self._compiled(statement))]
+            streams = []
+            for number, connection in enumerate(connections):
+                if len(connections) > 1:
+                    sessions.tune_for_shares(connection)
+                query = self._compiled(statement, Share(number, len(connections)))
+                streams.append(stack.enter_context(closing(self._stream(connection, query))))
+            yield from side_by_side(streams, self.interrupt)
 
     def interrupt(self) -> None:
-        sessions.interrupt(self.connection.connection.driver_connection, self.cursor)
+        for connection, cursor in (self._at_work.copy() or {self.connection: None}).items():
+            sessions.interrupt(connection.connection.driver_connection, cursor)
+
+    def _companions(self, stack: ExitStack, query: str) -> list[Connection]:
+        """More sessions that see the same rows: as many as the server gives without a wait."""
+        snapshot = sessions.export_snapshot(self.connection)
+        companions: list[Connection] = []
+        with suppress(SourceError):
+            while len(companions) < self.most_shares - 1:
+                with ExitStack() as attempt:
+                    companion = attempt.enter_context(self._reconnect(snapshot))
+                    sessions.take_locks(companion, query)
+                    stack.enter_context(attempt.pop_all())
+                companions.append(companion)
+        return companions
+
+    def _stream(self, connection: Connection, query: str) -> Generator[Chunk]:
+        with self._cursor(connection) as cursor, closing(sessions.stream(cursor, query)) as rows:
+            while some := list(islice(rows, _CHUNK_ROWS)):
+                self.watch.check()
+                values = np.fromiter(chain.from_iterable(some), object)
+                yield list(values.reshape(len(some), -1).T)
 
     @contextmanager
-    def _cursor(self) -> Iterator[Any]:
+    def _cursor(self, connection: Connection) -> Iterator[Any]:
         self.watch.check()
-        with closing(self.connection.connection.cursor()) as self.cursor:
-            yield self.cursor
+        with closing(connection.connection.cursor()) as self._at_work[connection]:
+            try:
+                yield self._at_work[connection]
+            finally:
+                del self._at_work[connection]
 
     @contextmanager
     def _executed(self, statement: SelectBase) -> Iterator[Any]:
-        with self._cursor() as cursor:
+        with self._cursor(self.connection) as cursor:
             sessions.execute(cursor, self._compiled(statement))
             yield cursor
 
-    def _compiled(self, statement: SelectBase) -> str:
+    def _compiled(self, statement: SelectBase, share: Share = WHOLE) -> str:
         """With literals, not parameters: SQL Server takes few, and none in a GROUP BY."""
-        text = str(statement.compile(dialect=self.dialect, compile_kwargs={"literal_binds": True}))
+        options = {"literal_binds": True, "share": share}
+        text = str(statement.compile(dialect=self.dialect, compile_kwargs=options))
         if self.dialect.paramstyle in ("format", "pyformat"):
             text = text.replace("%%", "%")
         if self._own_ctes:
@@ -197,7 +232,8 @@ def _unquoted(part: str) -> str:
 @contextmanager
 def connected(source: Source, zone: ZoneInfo, watch: Watch) -> Iterator[Database]:
     assert source.url is not None
-    with sessions.session(source.url.get_secret_value(), zone, watch) as connection:
-        database = Database(connection, watch)
+    connect = partial(sessions.session, source.url.get_secret_value(), zone, watch)
+    with connect() as connection:
+        database = Database(connection, watch, connect)
         with watch.interrupting(database.interrupt):
             yield database

@@ -11,7 +11,7 @@ from monitor.sources.cells import Cells, Table
 from monitor.sources.plan import Plan, plan_for
 from monitor.sources.request import Request
 from monitor.sources.times import END_DAY, EPOCH, FIRST_DAY, day_number
-from monitor.stats.tally import Floats
+from monitor.stats.tally import Floats, sum_by
 from monitor.windows import Window
 
 _STRAGGLING_SHARE = 0.1  # of the usual number of rows a day
@@ -66,7 +66,9 @@ def with_dates(counted: Counted, cells: Cells, request: Request) -> Counted:
 def _with_counted_days(counted: Counted, table: Table) -> Counted:
     early = table.get("early", np.zeros(len(table["n"])))
     rows = np.column_stack([table["day_number"], table["n"], table["treated"], early])
-    found = sorted(rows[table["is_counted"] == 1].astype(int).tolist())
+    rows = rows[table["is_counted"] == 1]
+    first, sums = sum_by([rows[:, 0]], rows[:, 1:])
+    found = np.column_stack([rows[first, 0], sums]).astype(int).tolist()
     numbers = [row[0] for row in found]
     windows, seen = [], []
     for counts in counted.windows:

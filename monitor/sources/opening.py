@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from zoneinfo import ZoneInfo
 
 from monitor.config.source import Source
-from monitor.errors import SourceError
 from monitor.sources.places import Places
 from monitor.sources.relation import Relation, Wanted
 from monitor.sources.request import Request
@@ -38,12 +37,9 @@ def opened(request: Request) -> Iterator[tuple[Relation, Wishes]]:
 
     with connected(source, study.timezone, watch) as database:
         days = Window(request.windows[0].start, request.windows[-1].end)
-        try:
-            cohort = build_cohort(study, database.connection, days)
-        except SourceError as error:
-            raise watch.places.error("source", str(error)) from None
+        cohort = build_cohort(study, database.connection, days)
         wishes = Wishes.of(study, cohort)
-        database.attach_typed(cohort.rows, wishes.columns)
+        database.attach_typed(cohort.rows, wishes.columns, cohort.most_shares)
         yield database, wishes
 
 

@@ -34,15 +34,16 @@ class Reader:
         self.places = Places.of(self.study)
         self.steps = Steps(self.sql, self.relation.table)
         self.let = self.steps.let
-        self._raw: dict[Wanted, Value] = {}
+        self._raw: dict[Value, Value] = {}
 
     def kind(self, wanted: Wanted) -> Kind:
         return self.relation.fields[wanted].kind
 
     def raw(self, wanted: Wanted) -> Value:
-        if wanted not in self._raw:
-            self._raw[wanted] = self.let(self.relation.fields[wanted].column)
-        return self._raw[wanted]
+        column = self.relation.fields[wanted].column
+        if column not in self._raw:
+            self._raw[column] = self.let(column)
+        return self._raw[column]
 
     def text(self, wanted: Wanted) -> Value:
         return as_text(self.sql, self.raw(wanted), self.kind(wanted))

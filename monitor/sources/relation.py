@@ -80,6 +80,8 @@ class Relation(ABC):
     is_costly = False
     # PostgreSQL runs a plain GROUP BY on all cores, but not grouping sets or a shared CTE.
     scans_in_parallel = False
+    # Each share of the people gives cells of its own, so the same keys may come this many times.
+    most_shares = 1
     # Only in text files: 1 for a row with too few fields, 2 for one with too many.
     malformed: Value | None = None
 

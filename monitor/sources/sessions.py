@@ -4,7 +4,7 @@ import math
 import re
 import sqlite3
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,9 @@ _TRINO_UNREACHABLE = ("TrinoConnectionError", "TrinoAuthError", "HttpError")
 
 
 @contextmanager
-def session(typed_url: str, zone: ZoneInfo, watch: Watch) -> Iterator[Connection]:
+def session(
+    typed_url: str, zone: ZoneInfo, watch: Watch, snapshot: str | None = None
+) -> Iterator[Connection]:
     places = watch.places
     url = _parsed(typed_url, places)
     engine = _engine(url, watch, places)
@@ -48,7 +50,7 @@ def session(typed_url: str, zone: ZoneInfo, watch: Watch) -> Iterator[Connection
         raise _unreachable(url, getattr(error, "orig", error), places) from None
     try:
         with connection:  # closing rolls back
-            _restrict(connection, zone, watch)
+            _restrict(connection, zone, watch, snapshot)
             yield connection
     except (exc.SQLAlchemyError, driver_error, OSError) as error:
         watch.check()
@@ -115,11 +117,13 @@ def _open_sqlite(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch) -> None:
+def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch, snapshot: str | None) -> None:
     name = connection.dialect.name
     if name == "postgresql":
         # One snapshot for all statements. The server's limit holds even if this process dies.
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        if snapshot:
+            connection.exec_driver_sql(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
         settings = {
             "statement_timeout": str(math.ceil(watch.limit.total_seconds() * 1000)),
             "TimeZone": zone.key,
@@ -149,6 +153,22 @@ def tune_for_scans(connection: Connection) -> None:
         "jit_above_cost": "500000",  # compiling pays on a backfill, not on a routine cycle
     }
     _set_for_transaction(connection, settings)
+
+
+def tune_for_shares(connection: Connection) -> None:
+    """Workers would only compete with the other shares. Small sorts stay in the CPU's cache."""
+    _set_for_transaction(connection, {"max_parallel_workers_per_gather": "0", "work_mem": "16MB"})
+
+
+def export_snapshot(connection: Connection) -> str:
+    return str(connection.scalar(select(func.pg_export_snapshot())))
+
+
+def take_locks(connection: Connection, query: str) -> None:
+    """Or give up: a load that waits for our first session would keep this one waiting for ever."""
+    _set_for_transaction(connection, {"lock_timeout": "1s"})
+    with closing(connection.connection.cursor()) as cursor:
+        execute(cursor, f"EXPLAIN {query}")
 
 
 def _set_for_transaction(connection: Connection, settings: dict[str, str]) -> None:

@@ -4,7 +4,16 @@ from collections.abc import Collection
 from datetime import date
 from typing import Any, ClassVar
 
-from sqlalchemy import ColumnElement, Date, Double, Integer, Select, Subquery, literal_column
+from sqlalchemy import (
+    ColumnElement,
+    Date,
+    Double,
+    Extract,
+    Integer,
+    Select,
+    Subquery,
+    literal_column,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -63,6 +72,16 @@ class SecondOfDay(_Spelled):
         "sqlite": "(strftime('%s', {0}) - strftime('%s', {0}, 'start of day'))",
         "mssql": "DATEDIFF(second, CAST({0} AS DATE), {0})",
     }
+
+
+class DatePart(Extract):
+    inherit_cache = True
+
+
+@compiles(DatePart, "postgresql")
+def _spell_part(element: DatePart, compiler: SQLCompiler, **options: Any) -> str:
+    # EXTRACT gives a slow decimal.
+    return f"date_part('{element.field}', {compiler.process(element.expr, **options)})"
 
 
 class Ln(_Spelled):

@@ -1,6 +1,6 @@
 """The statements that give a plan's aggregates, in as few passes as suit the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
@@ -19,12 +19,15 @@ from sqlalchemy import (
 )
 from sqlalchemy.sql.expression import SelectBase
 
-from monitor.sources.dialects import DuckDB
+from monitor.sources.dialects import DuckDB, PostgreSQL
 from monitor.sources.expressions import Condition, Value, whole
-from monitor.sources.plan import Aggregate, Plan
+from monitor.sources.plan import WINDOW, Aggregate, Plan
+from monitor.sources.steps import labelled
 
 _MOST_KEYS = 32  # under SQL Server's grouping sets
-Layout = dict[str, str]  # the result's column for each key and measure of an aggregate
+PACKED = "numbers"  # a row's numbers as big-endian doubles, where the engine can send them so
+# For each key and measure of an aggregate: its column in the result, or its position in PACKED.
+Layout = dict[str, str | int]
 
 
 def statements(
@@ -37,7 +40,8 @@ def statements(
 def _batches(plan: Plan) -> Iterator[list[Aggregate]]:
     """The aggregates that share a pass over the source."""
     main = [*plan.tallies, *plan.days]
-    planned = [[*main, *plan.survival, *plan.table_one, *plan.panels]]
+    # The largest first, so that they are fetched while the server works on the rest.
+    planned = [[*plan.panels, *plan.survival, *main, *plan.table_one]]
     if isinstance(plan.reader.sql, DuckDB):  # apart, the large ones need less memory
         planned = [main, plan.table_one, *([one] for one in plan.survival + plan.panels)]
     for batch in filter(None, planned):
@@ -54,14 +58,15 @@ def _statement(plan: Plan, batch: list[Aggregate]) -> tuple[dict[Aggregate, Layo
     sql = plan.reader.sql
     keys = list(dict.fromkeys(key for one in batch for key in one.keys))
     measures = list(dict.fromkeys(measure for one in batch for measure in one.measures))
-    needed = {name: plan.columns[name] for name in keys + measures if name != "n"}
-    rows = plan.reader.steps.select(needed).cte("tm_decisions")
+    needed = _columns(plan, keys + measures)
+    inputs = plan.reader.steps.inputs_of(needed.values())
     if len(batch) == 1 or sql.one_pass == "union":
-        layouts = {one: _packed(plan, one) for one in batch}
-        if len(batch) > 1 and sql.materialized:
-            rows = rows.prefix_with(sql.materialized)
-        branches = [_branch(plan, rows, *one, layouts) for one in enumerate(batch)]
+        layouts = {one: _layout(plan, one) for one in batch}
+        if len(batch) > 1 and sql.materialized:  # the inputs are fewer than the columns
+            inputs = inputs.prefix_with(sql.materialized)
+        branches = [_branch(plan, inputs, *one, layouts) for one in enumerate(batch)]
         return layouts, union_all(*branches) if len(batch) > 1 else branches[0]
+    rows = labelled(needed, inputs).cte("tm_decisions")
 
     def is_grouped_by(one: Aggregate) -> Condition:
         return sum((func.grouping(column(key)) for key in one.keys), whole(0)) == whole(0)
@@ -74,27 +79,43 @@ def _statement(plan: Plan, batch: list[Aggregate]) -> tuple[dict[Aggregate, Layo
     return layouts, select(part.label("part"), *results).select_from(rows).group_by(sets)
 
 
-def _packed(plan: Plan, one: Aggregate) -> Layout:
+def _columns(plan: Plan, names: Iterable[str]) -> dict[str, Value]:
+    return {name: plan.columns[name] for name in names if name != "n"}
+
+
+def _layout(plan: Plan, one: Aggregate) -> Layout:
     """A union's branches share columns, since a NULL costs nearly as much to fetch as a value."""
-    texts, numbers = count(), count()
+    texts = (f"text{n}" for n in count())
+    numbers: Iterator[str | int] = (f"number{n}" for n in count())
+    if isinstance(plan.reader.sql, PostgreSQL):
+        numbers = count()
     return {
-        name: f"text{next(texts)}" if name in plan.texts else f"number{next(numbers)}"
-        for name in one.keys + one.measures
+        name: next(texts if name in plan.texts else numbers) for name in one.keys + one.measures
     }
 
 
 def _branch(
-    plan: Plan, rows: CTE, number: int, one: Aggregate, layouts: dict[Aggregate, Layout]
+    plan: Plan, inputs: CTE, number: int, one: Aggregate, layouts: dict[Aggregate, Layout]
 ) -> Select[Any]:
     results = {
         place: plan.reader.sql.text(null()) if name in plan.texts else cast(null(), Double)
         for layout in layouts.values()
         for name, place in layout.items()
+        if isinstance(place, str)
     }
+    packed = []
     for name, place in layouts[one].items():
-        results[place] = column(name) if name in one.keys else _measure(plan, name)
-    labelled = (value.label(place) for place, value in results.items())
-    grouped = select(whole(number).label("part"), *labelled).select_from(rows)
+        value = column(name) if name in one.keys else _measure(plan, name)
+        if isinstance(place, str):
+            results[place] = value
+        else:
+            packed.append(value)
+    if packed:
+        results[PACKED] = PostgreSQL.packed(packed)
+    rows = labelled(_columns(plan, one.keys + one.measures), inputs).subquery("tm_decisions")
+    grouped = labelled({"part": whole(number), **results}, rows)
+    if WINDOW in one.keys:
+        grouped = grouped.where(column(WINDOW).is_not(None))
     return grouped.group_by(*map(column, one.keys))
 
 

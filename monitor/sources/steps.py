@@ -34,8 +34,12 @@ class Steps:
         return literal_column(name, value.type)
 
     def select(self, columns: Mapping[str, Value]) -> Select[Any]:
-        """A row for each of the source's, with only the steps that these columns need."""
-        live = self._used_by(columns.values())
+        """A row for each of the source's."""
+        return labelled(columns, self.inputs_of(columns.values()))
+
+    def inputs_of(self, values: Iterable[Value]) -> CTE:
+        """The named values of which these are made, by way of only the steps that they need."""
+        live = self._used_by(values)
         steps: list[list[Value]] = []
         for number in range(max(self._named[name].step for name in live), -1, -1):
             made = {
@@ -50,8 +54,12 @@ class Steps:
         rows: CTE = select(*steps[0]).select_from(self._table).where(*self.filters).cte("tm_step0")
         for number, step in enumerate(steps[1:], 1):
             rows = self.sql.fenced(select(*step).select_from(rows)).cte(f"tm_step{number}")
-        return select(*(value.label(name) for name, value in columns.items())).select_from(rows)
+        return rows
 
     def _used_by(self, values: Iterable[Value]) -> set[str]:
         parts = (part for value in values for part in iterate(value))
         return {p.name for p in parts if isinstance(p, ColumnClause) and p.name in self._named}
+
+
+def labelled(columns: Mapping[str, Value], rows: FromClause) -> Select[Any]:
+    return select(*(value.label(name) for name, value in columns.items())).select_from(rows)

@@ -139,10 +139,10 @@ def sum_by(keys: list[NDArray[Any]], table: Floats) -> tuple[Ints, Floats]:
     """Sum the rows that share all keys. Gives one row number for each sum, in key order."""
     if not len(table):
         return np.empty(0, dtype=np.int64), table
-    order = np.lexsort(keys[::-1])
+    order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.argsort(keys[0])  # five times as fast
     differs = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
     starts = np.flatnonzero(np.concatenate([[True], differs]))
-    return order[starts], np.add.reduceat(table[order], starts)
+    return order[starts], np.add.reduceat(table.take(order, axis=0), starts)
 
 
 def _added_up(low: Floats, high: Floats, table: Floats) -> Tally:

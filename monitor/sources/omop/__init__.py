@@ -1,6 +1,6 @@
 """The statin cohort of Patel et al. (JAMIA 2021), as one SELECT on an OMOP CDM."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,11 +9,11 @@ from sqlalchemy import Connection, Subquery
 from monitor.config.cohort import YEAR, CohortRules, Ranges
 from monitor.config.model import Study
 from monitor.config.source import Columns
-from monitor.errors import SourceError
 from monitor.sources.omop.rules import NOTED, cohort_rows
 from monitor.sources.omop.tables import find_tables
 from monitor.sources.omop.timeline import Timeline
 from monitor.sources.omop.vocabulary import checked_sets
+from monitor.sources.places import Places
 from monitor.sources.spellings import DAY_ZERO, ENGINES
 from monitor.windows import Window
 
@@ -25,6 +25,8 @@ class Cohort:
     rows: Subquery
     reasons: tuple[str, ...]  # in the order of the rules
     notices: tuple[str, ...]
+    most_shares: int  # in which the people may be counted side by side
+    check_measurements: Callable[[], None]  # raises if their absence is why nothing was counted
 
     # The outcome is censored, so it serves Harrell's C and no yes-or-no figure.
     columns: ClassVar[Columns] = Columns(
@@ -52,20 +54,23 @@ class Cohort:
 def build_cohort(study: Study, connection: Connection, days: Window) -> Cohort:
     """Checks the tables and the vocabulary, and composes the query without running it."""
     assert study.source is not None
+    places = Places.of(study)
     if connection.dialect.name not in ENGINES:
-        raise SourceError(
+        raise places.error(
+            "source",
             f"The OMOP cohort is not written for {connection.dialect.name}. It runs on "
-            f"{', '.join(ENGINES)}; reach this warehouse through Trino, or give a `query`."
+            f"{', '.join(ENGINES)}; reach this warehouse through Trino, or give a `query`.",
         )
     rules = study.source.rules
-    cdm = find_tables(connection, study.source.cdm_schema, rules.vocabulary_schema)
+    cdm = find_tables(connection, study.source.cdm_schema, rules.vocabulary_schema, places)
     start, end = ((day - DAY_ZERO).days for day in (days.start, days.end))
-    sets, used, notices = checked_sets(connection, cdm, rules, start)
+    sets, used, notices, check_measurements = checked_sets(connection, cdm, rules, start, places)
     # Screens before the first day decide which later ones are repeats, and which are stragglers.
     first_screen = start - max(rules.repeat_gap, YEAR).days
     timeline = Timeline(cdm, sets, used, rules, first_screen, end)
     rows, reasons = cohort_rows(timeline, study.follow_up)
-    return Cohort(rows, reasons, (*notices, *_widened(rules)))
+    most_shares = study.source.connections if cdm.is_divisible else 1
+    return Cohort(rows, reasons, (*notices, *_widened(rules)), most_shares, check_measurements)
 
 
 def _widened(rules: CohortRules) -> list[str]:

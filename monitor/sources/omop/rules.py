@@ -13,7 +13,6 @@ from sqlalchemy import (
     Subquery,
     case,
     cast,
-    extract,
     func,
     or_,
     select,
@@ -25,7 +24,7 @@ from monitor.sources import pce
 from monitor.sources.expressions import Condition, Value, one_if
 from monitor.sources.omop import timeline
 from monitor.sources.omop.timeline import Timeline
-from monitor.sources.spellings import DateOf, among, computed_once
+from monitor.sources.spellings import DateOf, DatePart, among, computed_once
 
 FEMALE, BLACK = "Female", "Black or African American"
 _LEVELS = {
@@ -197,4 +196,4 @@ def _yes_or_no(flag: Value) -> Value:
 
 
 def _part(name: str, moment: Value) -> Value:
-    return cast(extract(name, moment), Integer)
+    return cast(DatePart(name, moment), Integer)

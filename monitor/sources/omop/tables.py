@@ -1,7 +1,7 @@
 """The CDM tables that the cohort reads, as a warehouse really has them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
@@ -10,6 +10,7 @@ from sqlalchemy import (
     Date,
     DateTime,
     FromClause,
+    Integer,
     Numeric,
     Select,
     String,
@@ -24,7 +25,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeEngine
 
-from monitor.errors import SourceError
+from monitor.sources.places import Places
+from monitor.sources.shares import InShare
 
 # The same in CDM 5.3 and 5.4. What ends in "?" may be absent, and then reads as empty.
 _READ = {
@@ -51,6 +53,12 @@ _TYPE_BY_ENDING: dict[str, type[TypeEngine[Any]]] = {
     "name": String,
     "value": String,
 }
+_INT2, _INT4, _INT8 = 21, 23, 20  # PostgreSQL's type codes
+
+
+class _Found(NamedTuple):
+    spelling: str
+    type_code: object
 
 
 @dataclass(frozen=True)
@@ -59,23 +67,29 @@ class Cdm:
 
     tables: dict[str, FromClause]
     absent: tuple[str, ...] = ()
+    is_divisible: bool = False  # into shares of the people
 
     def __getitem__(self, name: str) -> FromClause:
         return self.tables[name]
 
 
-def find_tables(connection: Connection, schema: str | None, vocabulary_schema: str | None) -> Cdm:
+def find_tables(
+    connection: Connection, schema: str | None, vocabulary_schema: str | None, places: Places
+) -> Cdm:
     inspector = inspect(connection)
     if connection.dialect.name == "postgresql":  # which minds the case of a quoted name
         known = inspector.get_schema_names()
         schema, vocabulary_schema = _as_spelt(schema, known), _as_spelt(vocabulary_schema, known)
     tables, absent, missing = {}, [], []
+    is_divisible = connection.dialect.name == "postgresql"
     for marked, wanted in _READ.items():
         name = marked.removesuffix("?")
         place = vocabulary_schema or schema if name.startswith("concept") else schema
         spelling = next((s for s in (name, name.upper()) if inspector.has_table(s, place)), None)
         shown = f"{place}.{name}" if place else name
-        found = _column_names(connection, spelling, place) if spelling else {}
+        found = _columns(connection, spelling, place) if spelling else {}
+        if is_divisible and wanted.startswith("person_id") and "person_id" in found:
+            is_divisible = found["person_id"].type_code in (_INT2, _INT4, _INT8)
         if spelling:
             lacking = [c for c in wanted.split() if not c.endswith("?") and c not in found]
             missing += [f"{shown}.{lacked}" for lacked in lacking]
@@ -85,11 +99,14 @@ def find_tables(connection: Connection, schema: str | None, vocabulary_schema: s
             missing.append(shown)
         tables[name] = _view(name, spelling, place, found, wanted.replace("?", "").split())
     if missing:
-        raise SourceError(
+        raise places.error(
+            "source",
             f"The OMOP CDM lacks {', '.join(missing)}. Set `schema` to the schema that holds "
-            "`person`; if the vocabulary sits in another, set `rules.vocabulary_schema`."
+            "`person`; if the vocabulary sits in another, set `rules.vocabulary_schema`.",
         )
-    return Cdm(tables, tuple(absent))
+    if is_divisible:
+        tables = {name: _in_share(name, view) for name, view in tables.items()}
+    return Cdm(tables, tuple(absent), is_divisible)
 
 
 def _as_spelt(typed: str | None, known: list[str]) -> str | None:
@@ -97,21 +114,31 @@ def _as_spelt(typed: str | None, known: list[str]) -> str | None:
     return alike[0] if len(alike) == 1 else typed
 
 
-def _column_names(connection: Connection, name: str, schema: str | None) -> dict[str, str]:
+def _columns(connection: Connection, name: str, schema: str | None) -> dict[str, _Found]:
     everything: Select[Any] = select(literal_column("*"))
     nothing = everything.select_from(table(name, schema=schema)).where(false())
     result = connection.execute(nothing)
-    names = list(result.keys())
+    described = result.cursor.description
     result.all()
-    return {spelling.lower(): spelling for spelling in names}
+    return {one[0].lower(): _Found(one[0], one[1]) for one in described}
+
+
+def _in_share(name: str, view: FromClause) -> FromClause:
+    if "person_id" not in view.c:
+        return view
+    return select(view).where(InShare(view.c.person_id)).subquery(name)
 
 
 def _view(
-    name: str, spelling: str | None, schema: str | None, found: dict[str, str], wanted: list[str]
+    name: str, spelling: str | None, schema: str | None, found: dict[str, _Found], wanted: list[str]
 ) -> FromClause:
     def read(field: str) -> ColumnElement[Any]:
         kind = _TYPE_BY_ENDING.get(field.rpartition("_")[2], BigInteger)
-        return (column(found[field], kind) if field in found else cast(null(), kind)).label(field)
+        if field not in found:
+            return cast(null(), kind).label(field)
+        if kind is BigInteger and found[field].type_code == _INT4:
+            kind = Integer
+        return column(found[field].spelling, kind).label(field)
 
     query = select(*map(read, wanted))
     if spelling is None:

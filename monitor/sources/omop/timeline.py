@@ -21,7 +21,6 @@ from sqlalchemy import (
     case,
     cast,
     func,
-    literal,
     null,
     or_,
     select,
@@ -30,7 +29,7 @@ from sqlalchemy import (
 
 from monitor.config.cohort import CohortRules
 from monitor.sources import pce
-from monitor.sources.expressions import DAY, Condition, Value, one_if, over
+from monitor.sources.expressions import DAY, Condition, Value, one_if, over, real
 from monitor.sources.omop.concepts import Ids
 from monitor.sources.omop.tables import Cdm
 from monitor.sources.spellings import DayNumber, SecondOfDay, among, date_of
@@ -40,14 +39,15 @@ BEFORE, SCREEN, AFTER = range(3)
 DIABETES, ASCVD = 1, 2
 # Anything else is a typing error or a code for "no value", and no reading at all.
 PLAUSIBLE = {"total_cholesterol": (25, 2000), "hdl": (5, 400), "systolic_pressure": (40, 350)}
+_ANY_LIPID = (0.1, 2000)  # in either unit
 _PRESSURE_ROOM = 10**6  # thousandths of mm Hg
 
-_OWN = {
-    "total_cholesterol": Double,
-    "hdl": Double,
-    "unit_missing": Integer,
-    "provider_id": BigInteger,
-    "visit_id": BigInteger,
+# What a lipid's record holds beside its reading, and where.
+_COPIED = {
+    "concept": "measurement_concept_id",
+    "unit": "unit_concept_id",
+    "provider_id": "provider_id",
+    "visit_id": "visit_occurrence_id",
 }
 _LATEST = {
     "pressure_key": BigInteger,
@@ -58,7 +58,6 @@ _LATEST = {
     "statin_until": Integer,
 }
 _NEXT = {"statin_day": Integer, "event_day": Integer}
-_FACTS: dict[str, Any] = _OWN | _LATEST | _NEXT
 
 
 @dataclass(frozen=True)
@@ -73,8 +72,7 @@ class Timeline:
     def screens(self) -> Subquery:
         """One row for each person and day with both lipids."""
         records = union_all(
-            self._lipids(),
-            self._pressures(),
+            self._measurements(),
             self._periods(),
             self._drugs("antihypertensive"),
             self._drugs("statin"),
@@ -84,69 +82,82 @@ class Timeline:
             self._deaths(),
         ).subquery("records")
         past = _carry(records, "past", _LATEST, func.max, records.c.day, records.c.turn)
-        needed = or_(past.c.turn == SCREEN, *(past.c[name].is_not(None) for name in _NEXT))
-        ahead = select(past).where(needed).subquery("ahead")
+        ahead = self._by_day(past)
         both = _carry(ahead, "both_ways", _NEXT, func.min, ahead.c.day.desc(), ahead.c.turn.desc())
         # PostgreSQL takes `turn = SCREEN` to keep 1 row in 200, and then joins row by row.
         return select(both).where(both.c.turn.not_in([BEFORE, AFTER])).subquery("screens")
 
-    def _lipids(self) -> Select[Any]:
-        measured = self.cdm["measurement"].c
-        concept, day = measured.measurement_concept_id, DayNumber(measured.measurement_date)
-        unit_missing = func.coalesce(measured.unit_concept_id, 0) == 0
-        facts = _padded(
-            SCREEN,
-            total_cholesterol=func.avg(self._lipid("total_cholesterol", unit_missing)),
-            hdl=func.avg(self._lipid("hdl", unit_missing)),
-            unit_missing=func.max(one_if(unit_missing)),
-            provider_id=func.max(func.nullif(measured.provider_id, 0)),
-            visit_id=func.max(func.nullif(measured.visit_occurrence_id, 0)),
-        )
-        is_hdl = one_if(among(concept, self.sets["hdl"]))
+    def _by_day(self, past: Subquery) -> Subquery:
+        """A row for each day with both lipids, and for each that a screen may look ahead to."""
+        row = past.c
+        is_lipid = and_(row.reading.is_not(None), row.day >= self.first_screen)
+        is_hdl = one_if(among(row.concept, self.sets["hdl"]))
+        unit_missing = func.coalesce(row.unit, 0) == 0
+        facts = {
+            **{name: func.avg(self._lipid(past, name, unit_missing)) for name in pce.SMALLEST_MG},
+            "unit_missing": func.max(one_if(unit_missing)),
+            **{name: func.max(func.nullif(row[name], 0)) for name in ("provider_id", "visit_id")},
+            **{name: func.max(row[name]) for name in (*_LATEST, *_NEXT)},  # alike within a day
+        }
+        keys = row["person_id", "day", "turn"]
         return (
-            select(measured.person_id, day.label("day"), *facts)
-            .where(
-                among(concept, self.sets["total_cholesterol"] | self.sets["hdl"]),
-                measured.value_as_number.is_not(None),
-                measured.measurement_date >= date_of(self.first_screen),
-            )
-            .group_by(measured.person_id, day)
-            .having(func.min(is_hdl) < func.max(is_hdl))
+            select(*keys, *(value.label(name) for name, value in facts.items()))
+            .where(or_(is_lipid, *(row[name].is_not(None) for name in _NEXT)))
+            .group_by(*keys)
+            .having(or_(row.turn != SCREEN, func.min(is_hdl) < func.max(is_hdl)))
+            .subquery("ahead")
         )
 
-    def _lipid(self, name: str, unit_missing: Condition) -> Value:
+    def _lipid(self, past: Subquery, name: str, unit_missing: Condition) -> Value:
         """A record's value in mg/dL; NULL if it is the other lipid's, or cannot be read."""
-        measured = self.cdm["measurement"].c
-        written, unit = measured.value_as_number, measured.unit_concept_id
+        concept, reading, unit = past.c["concept", "reading", "unit"]
         lowest, highest = PLAUSIBLE[name]
         in_mg = or_(unit_missing, among(unit, self.sets["mg_per_dl"]))
         in_mmol = or_(unit_missing, among(unit, self.sets["mmol_per_l"]))
-        as_mmol = written.between(lowest / pce.MG_PER_MMOL, pce.SMALLEST_MG[name])
-        return case(
-            (~among(measured.measurement_concept_id, self.sets[name]), None),
-            (and_(in_mg, written.between(lowest, highest)), cast(written, Double)),
-            (and_(in_mmol, as_mmol), pce.mg_per_dl(cast(written, Double))),
+        as_mmol = reading.between(real(lowest / pce.MG_PER_MMOL), pce.SMALLEST_MG[name])
+        in_mg_per_dl = case(
+            (and_(in_mg, reading.between(lowest, highest)), reading),
+            (and_(in_mmol, as_mmol), pce.mg_per_dl(reading)),
+        )
+        return case((among(concept, self.sets[name]), in_mg_per_dl))
+
+    def _measurements(self) -> Select[Any]:
+        """Lipids and pressures in one pass, since this is by far the largest table."""
+        measured = self.cdm["measurement"].c
+        concept, value = measured.measurement_concept_id, measured.value_as_number
+        pressures = self.sets["systolic_pressure"]
+        is_pressure = among(concept, pressures)
+        # Not in the WHERE, for which PostgreSQL would unpack every row as far as its value.
+        reading = case(
+            (is_pressure, None),
+            (value.between(*_ANY_LIPID), cast(value, Double)),
+            (value.is_not(None), real(0)),  # a decimal may be past a double's range
+        )
+        facts = self._padded(
+            case((is_pressure, BEFORE), else_=SCREEN),
+            pressure_key=case((is_pressure, self._pressure_key())),
+            reading=reading,
+            **{name: measured[column] for name, column in _COPIED.items()},
+        )
+        day = DayNumber(measured.measurement_date).label("day")
+        return select(measured.person_id, day, *facts).where(
+            among(concept, self.sets["total_cholesterol"] | self.sets["hdl"] | pressures),
+            measured.measurement_date
+            >= date_of(self.first_screen - self.rules.pressure_lookback.days),
         )
 
-    def _pressures(self) -> Select[Any]:
+    def _pressure_key(self) -> Value:
+        """The greatest key is the latest reading and, of those at one time, the lowest."""
         measured = self.cdm["measurement"].c
         day, value = DayNumber(measured.measurement_date), cast(measured.value_as_number, Double)
         second = func.coalesce(SecondOfDay(measured.measurement_datetime), 0)
         thousandths = cast(func.floor(value * 1000 + 0.5), BigInteger)
-        # The greatest key is the latest reading and, of those at one time, the lowest.
         key = (cast(day, BigInteger) * DAY + second + 1) * _PRESSURE_ROOM - thousandths
-        # Not in the WHERE, where PostgreSQL would compare every measurement's decimal value first.
-        key = case((measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"]), key))
-        return _records(measured.person_id, day, BEFORE, pressure_key=key).where(
-            among(measured.measurement_concept_id, self.sets["systolic_pressure"]),
-            measured.measurement_date
-            >= date_of(self.first_screen - self.rules.pressure_lookback.days),
-            measured.measurement_date < date_of(self.end),
-        )
+        return case((measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"]), key))
 
     def _periods(self) -> Select[Any]:
         person_id, start, end = self.cdm["observation_period"].c
-        return _records(person_id, DayNumber(start), BEFORE, observed_until=DayNumber(end))
+        return self._records(person_id, DayNumber(start), BEFORE, observed_until=DayNumber(end))
 
     def _drugs(self, name: str) -> Select[Any]:
         drugs = self.cdm["drug_exposure"].c
@@ -154,10 +165,10 @@ class Timeline:
         last = case((ended > started, ended), else_=started)
         day, until = DayNumber(started), DayNumber(last)
         if name == "statin":
-            query = _records(drugs.person_id, day, AFTER, statin_until=until, statin_day=day)
+            query = self._records(drugs.person_id, day, AFTER, statin_until=until, statin_day=day)
             lookback = self.rules.statin_lookback
         else:
-            query = _records(drugs.person_id, day, BEFORE, antihypertensive_until=until)
+            query = self._records(drugs.person_id, day, BEFORE, antihypertensive_until=until)
             lookback = self.rules.antihypertensive_lookback
         return query.where(
             among(drugs.drug_concept_id, self.sets[name] & self.used["drug_exposure"]),
@@ -172,7 +183,7 @@ class Timeline:
             self.sets[name] & used for name in ("ascvd_event", "smoker", "non_smoker")
         )
         smokes = case((among(concept, smoker), 1), (among(concept, non_smoker), 0))
-        return _records(
+        return self._records(
             person_id,
             day,
             BEFORE,
@@ -190,19 +201,19 @@ class Timeline:
             by_value, _ = self._history(observed.c.value_as_concept_id, diagnoses)
             history = func.coalesce(history, case((among(concept, headings), by_value)))
         key = day * 2 + smoking_answer(observed, self.sets)
-        return _records(observed.c.person_id, day, BEFORE, history=history, smoking_key=key).where(
-            among(concept, of_history | headings | (smoking_concepts(self.sets) & used))
-        )
+        return self._records(
+            observed.c.person_id, day, BEFORE, history=history, smoking_key=key
+        ).where(among(concept, of_history | headings | (smoking_concepts(self.sets) & used)))
 
     def _procedures(self) -> Select[Any]:
         person_id, concept, done = self.cdm["procedure_occurrence"].c
         history, of_history = self._history(concept, self.used["procedure_occurrence"])
-        query = _records(person_id, DayNumber(done), BEFORE, history=history)
+        query = self._records(person_id, DayNumber(done), BEFORE, history=history)
         return query.where(among(concept, of_history))
 
     def _deaths(self) -> Select[Any]:
         person_id, died, cause = self.cdm["death"].c
-        query = _records(person_id, DayNumber(died), AFTER, event_day=DayNumber(died))
+        query = self._records(person_id, DayNumber(died), AFTER, event_day=DayNumber(died))
         return query.where(among(cause, self.sets["ascvd_event"]))
 
     def _history(self, concept: Value, used: Ids) -> tuple[Value, Ids]:
@@ -212,6 +223,18 @@ class Timeline:
         diabetes = self.sets["diabetes"] & used
         code = case((among(concept, ascvd), ASCVD), (among(concept, diabetes), DIABETES))
         return code, ascvd | diabetes
+
+    def _records(self, person_id: Value, day: Value, turn: int, **facts: Value) -> Select[Any]:
+        # Engines disagree on where an undated record would sort.
+        padded = self._padded(turn, **facts)
+        return select(person_id, day.label("day"), *padded).where(day.is_not(None))
+
+    def _padded(self, turn: Value | int, **facts: Value) -> list[Value]:
+        # No wider than at their source, since every byte goes through the sort.
+        copied = {name: self.cdm["measurement"].c[column].type for name, column in _COPIED.items()}
+        kinds: dict[str, Any] = {"reading": Double, **copied, **_LATEST, **_NEXT}
+        typed = (cast(facts.get(name, null()), kind).label(name) for name, kind in kinds.items())
+        return [cast(turn, Integer).label("turn"), *typed]
 
 
 def smoking_concepts(sets: Mapping[str, Ids]) -> Ids:
@@ -240,16 +263,6 @@ def pressure_since(key: Value, day: Value) -> Value:
 def smoking_since(key: Value, day: Value | int) -> Value:
     """The status in a smoking key, if it is from this day or later. On one day, smoking wins."""
     return case((key >= day * 2, key % 2))
-
-
-def _records(person_id: Value, day: Value, turn: int, **facts: Value) -> Select[Any]:
-    # Engines disagree on where an undated record would sort.
-    return select(person_id, day.label("day"), *_padded(turn, **facts)).where(day.is_not(None))
-
-
-def _padded(turn: int, **facts: Value) -> list[Value]:
-    typed = (cast(facts.get(name, null()), kind).label(name) for name, kind in _FACTS.items())
-    return [literal(turn).label("turn"), *typed]
 
 
 def _carry(

@@ -1,18 +1,18 @@
 """Holds the concept sets against the records, so that a gap never reads as "not treated"."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, func, literal_column, or_, select
 
 from monitor.config.cohort import CohortRules
-from monitor.errors import SourceError
 from monitor.sources.expressions import Condition, one_if
 from monitor.sources.omop.concepts import ConceptSet, Ids, resolve
 from monitor.sources.omop.tables import Cdm
 from monitor.sources.omop.timeline import smoking_answer, smoking_concepts
+from monitor.sources.places import Places
 from monitor.sources.spellings import among, date_of
 
 FEWEST_PEOPLE = 100
@@ -48,10 +48,19 @@ class Remark(NamedTuple):
     is_fault: bool = False
 
 
+class Checked(NamedTuple):
+    sets: dict[str, Ids]
+    used: dict[str, Ids]  # the concepts in use, by table
+    notices: list[str]
+    # Finding one value can take a scan of the largest table, and any counted screen holds all
+    # three. So this is for when nothing was counted.
+    check_measurements: Callable[[], None]
+
+
 def checked_sets(
-    connection: Connection, cdm: Cdm, rules: CohortRules, first_day: int
-) -> tuple[dict[str, Ids], dict[str, Ids], list[str]]:
-    """The sets' members, the concepts in use in each table, and notices. Raises on a fault."""
+    connection: Connection, cdm: Cdm, rules: CohortRules, first_day: int, places: Places
+) -> Checked:
+    """Raises on a fault, and then lists all that was found."""
     sets = resolve(connection, cdm, rules.concepts)
     # Else years of well-mapped history would hide a product that went unmapped last month.
     is_recent = cdm["drug_exposure"].c.drug_exposure_start_date >= date_of(first_day)
@@ -59,17 +68,22 @@ def checked_sets(
         table: _used(connection, cdm, table, is_recent if table == "drug_exposure" else None)
         for table in _SEARCHED
     }
-    remarks = list(_Survey(connection, cdm, rules, sets, used, is_recent).remarks())
+    survey = _Survey(connection, cdm, rules, sets, used, is_recent)
+    remarks = list(survey.remarks())
+
+    def check_measurements() -> None:
+        found = sorted([*remarks, *survey.measurements()], key=lambda remark: not remark.is_fault)
+        if found and found[0].is_fault:
+            listed = "".join(f"\n- {remark.text}" for remark in found)
+            raise places.error("source", f"Nothing can be fitted from this OMOP warehouse:{listed}")
+
     if any(remark.is_fault for remark in remarks):
-        listed = sorted(remarks, key=lambda remark: not remark.is_fault)
-        raise SourceError(
-            "Nothing can be fitted from this OMOP warehouse:"
-            + "".join(f"\n- {remark.text}" for remark in listed)
-        )
-    return (
+        check_measurements()
+    return Checked(
         {name: concept_set.members for name, concept_set in sets.items()},
         {name: frozenset(uses) for name, uses in used.items()},
         [remark.text for remark in remarks],
+        check_measurements,
     )
 
 
@@ -81,7 +95,7 @@ def _used(connection: Connection, cdm: Cdm, table: str, only: Condition | None) 
     query = select(counts, concept.c.concept_name).outerjoin_from(
         counts, concept, concept.c.concept_id == counts.c[column]
     )
-    return {row[0] or UNMAPPED: Use(row[1], row[2]) for row in connection.execute(query)}
+    return {row[0] or UNMAPPED: Use(row[1], row[2]) for row in connection.execute(query).all()}
 
 
 @dataclass(frozen=True)
@@ -101,7 +115,7 @@ class _Survey:
                     yield from self._unseen(table, name)
                     yield from self._misses(table, name)
             yield from self._strangers(table)
-        yield from self._inputs()
+        yield from self._people()
         yield from self._smoking()
         for table in self.cdm.absent:
             yield Remark(f"There is no {table} table, so {_WITHOUT[table]}.")
@@ -199,7 +213,7 @@ class _Survey:
                 "concept that the vocabulary lacks. The cohort cannot see what they hold."
             )
 
-    def _inputs(self) -> Iterator[Remark]:
+    def measurements(self) -> Iterator[Remark]:
         measured = self.cdm["measurement"].c
         for name in ("total_cholesterol", "hdl", "systolic_pressure"):
             of_set = among(measured.measurement_concept_id, self.sets[name].members)
@@ -211,6 +225,8 @@ class _Survey:
                     f"`rules.concepts.{name}.add`.",
                     is_fault=True,
                 )
+
+    def _people(self) -> Iterator[Remark]:
         if not self._any(select(self.cdm["observation_period"])):
             yield Remark("observation_period is empty, so nobody is observed. Fill it.", True)
         if self._count(select(self.cdm["person"]), FEWEST_PEOPLE) < FEWEST_PEOPLE:

@@ -1,0 +1,62 @@
+"""One statement, run for a share of the people on each of several PostgreSQL connections.
+
+PostgreSQL keeps window functions, and all that follows them, on one core. Tallies add, so the
+shares' results together are the whole's.
+"""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from typing import Any, NamedTuple
+
+from sqlalchemy import Boolean
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from monitor.sources.relation import Chunk
+
+_PRIME = 1009  # ids that rise in steps of 2 or 10 still spread evenly
+
+
+class Share(NamedTuple):
+    number: int
+    of: int
+
+
+WHOLE = Share(0, 1)
+
+
+class InShare(FunctionElement[bool]):
+    """Of a person's id. True of everyone, unless the statement is compiled with a `share`."""
+
+    inherit_cache = True
+    type = Boolean()
+
+
+@compiles(InShare)
+def _spell(element: InShare, compiler: SQLCompiler, share: Share = WHOLE, **options: Any) -> str:
+    if share == WHOLE:
+        return "true"
+    person = compiler.process(element.clauses, **options)
+    number = f"coalesce(mod(abs(mod({person}, {_PRIME})), {share.of}), 0)"
+    # The planner takes a bare equality to keep 1 row in 200, and a CASE to keep half.
+    return f"CASE WHEN {number} = {share.number} THEN true END"
+
+
+def side_by_side(
+    streams: Sequence[Iterator[Chunk]], interrupt: Callable[[], None]
+) -> Generator[Chunk]:
+    """The chunks of all the streams, as they come. If one fails, the others are stopped."""
+    with ThreadPoolExecutor(len(streams), "source-share") as pool:
+        awaited = {pool.submit(next, stream, None): stream for stream in streams}
+        try:
+            while awaited:
+                for future in wait(awaited, return_when=FIRST_COMPLETED).done:
+                    stream = awaited.pop(future)
+                    if (chunk := future.result()) is not None:
+                        awaited[pool.submit(next, stream, None)] = stream
+                        yield chunk
+        finally:
+            # Again and again, since an interrupt just before a statement is lost.
+            while wait(awaited, timeout=0.1).not_done:
+                interrupt()

@@ -2,7 +2,8 @@
 
     python -m benchmarks.omop [PEOPLE ...]
 
-The default is 100,000 and 1,000,000 people, which needs about 5 GB of temporary disk.
+The default is 100,000 and 1,000,000 people, which needs about 5 GB of temporary disk. The
+middle of three backfills is set beside the fastest of three scans.
 """
 
 import argparse
@@ -80,7 +81,8 @@ def measure(people):
             name: min(cost_of(server, lambda how=how: scan(url, how)) for _ in range(3))
             for name, how in scans.items()
         }
-        return costs | {"backfill": cost_of(server, lambda: backfill(url))}
+        backfills = sorted(cost_of(server, lambda: backfill(url)) for _ in range(3))
+        return costs | dict(zip(("fastest", "backfill", "slowest"), backfills, strict=True))
 
 
 def main():

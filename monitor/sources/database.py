@@ -101,7 +101,7 @@ class Database(Relation):
             streams = []
             for number, connection in enumerate(connections):
                 if len(connections) > 1:
-                    sessions.tune_for_shares(connection)
+                    sessions.tune_for_shares(connection, self.watch)
                 query = self._compiled(statement, Share(number, len(connections)))
                 streams.append(stack.enter_context(closing(self._stream(connection, query))))
             yield from side_by_side(streams, self.interrupt)

@@ -10,7 +10,6 @@ from monitor.sources.relation import Relation, Wanted
 from monitor.sources.request import Request
 from monitor.sources.watch import Watch
 from monitor.sources.wishes import Wishes
-from monitor.windows import Window
 
 
 @contextmanager
@@ -36,8 +35,7 @@ def opened(request: Request) -> Iterator[tuple[Relation, Wishes]]:
     from monitor.sources.omop import build_cohort
 
     with connected(source, study.timezone, watch) as database:
-        days = Window(request.windows[0].start, request.windows[-1].end)
-        cohort = build_cohort(study, database.connection, days)
+        cohort = build_cohort(study, database.connection, request.windows[0].start)
         wishes = Wishes.of(study, cohort)
         database.attach_typed(cohort.rows, wishes.columns, cohort.most_shares)
         yield database, wishes

@@ -125,7 +125,7 @@ def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch, snapshot: st
         if snapshot:
             connection.exec_driver_sql(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
         settings = {
-            "statement_timeout": str(math.ceil(watch.limit.total_seconds() * 1000)),
+            "statement_timeout": _milliseconds(watch),
             "TimeZone": zone.key,
             "DateStyle": "ISO",
             "synchronize_seqscans": "off",  # so that the first rows are the same each time
@@ -155,9 +155,18 @@ def tune_for_scans(connection: Connection) -> None:
     _set_for_transaction(connection, settings)
 
 
-def tune_for_shares(connection: Connection) -> None:
-    """Workers would only compete with the other shares. Small sorts stay in the CPU's cache."""
-    _set_for_transaction(connection, {"max_parallel_workers_per_gather": "0", "work_mem": "16MB"})
+def tune_for_shares(connection: Connection, watch: Watch) -> None:
+    settings = {
+        "idle_in_transaction_session_timeout": _milliseconds(watch),  # one waits for the slowest
+        "max_parallel_workers_per_gather": "0",  # they would only compete with the other shares
+        "work_mem": "16MB",  # small sorts stay in the CPU's cache
+        "jit": "on",
+        # Compiling takes a second, which a share of about six seconds earns back.
+        "jit_above_cost": "2000000",
+        "jit_optimize_above_cost": "2000000",
+        "jit_inline_above_cost": "-1",
+    }
+    _set_for_transaction(connection, settings)
 
 
 def export_snapshot(connection: Connection) -> str:
@@ -169,6 +178,10 @@ def take_locks(connection: Connection, query: str) -> None:
     _set_for_transaction(connection, {"lock_timeout": "1s"})
     with closing(connection.connection.cursor()) as cursor:
         execute(cursor, f"EXPLAIN {query}")
+
+
+def _milliseconds(watch: Watch) -> str:
+    return str(math.ceil(watch.limit.total_seconds() * 1000))
 
 
 def _set_for_transaction(connection: Connection, settings: dict[str, str]) -> None:

@@ -1,7 +1,6 @@
 import csv
 from importlib.resources import files
 
-import psycopg
 import pytest
 
 from monitor.config.cohort import ConceptChanges
@@ -48,6 +47,21 @@ def test_a_sound_warehouse_draws_no_remark(notices):
 def test_an_empty_table_stops_the_count(warehouse, notices, table, message):
     warehouse.rows[table].clear()
     with pytest.raises(SourceError, match=message):
+        notices()
+
+
+@pytest.mark.parametrize(
+    ("concept", "name"),
+    [(o.CHOLESTEROL, "total_cholesterol"), (o.HDL, "hdl"), (o.PRESSURE, "systolic_pressure")],
+)
+def test_a_missing_measurement_is_named_alone_or_beside_other_faults(
+    warehouse, notices, concept, name
+):
+    warehouse.rows["measurement"] = [r for r in warehouse.rows["measurement"] if r[1] != concept]
+    with pytest.raises(SourceError, match=f"warehouse:\n- measurement holds no {name} value.*$"):
+        notices()
+    warehouse.rows["concept_ancestor"] = []
+    with pytest.raises(SourceError, match=f"(?s)concept_ancestor is empty.*no {name} value"):
         notices()
 
 
@@ -125,17 +139,10 @@ def test_ranges_past_the_equations_own_are_noticed(notices):
     assert "reaches past 40 to 79" in notices({"ranges": {"age": [30, 79]}})
 
 
-def altered(warehouse, url, statements):
-    source = warehouse.into_postgres(url)
-    with psycopg.connect(url) as connection:
-        connection.execute(f"SET search_path = cdm; {statements}")
-    return source
-
-
 def test_the_vocabulary_may_sit_in_another_schema_and_select_rights_suffice(
     warehouse, postgres_url
 ):
-    source = altered(
+    source = o.altered(
         warehouse,
         postgres_url,
         """CREATE SCHEMA vocab;
@@ -152,7 +159,7 @@ def test_the_vocabulary_may_sit_in_another_schema_and_select_rights_suffice(
 
 
 def test_a_warehouse_as_sites_really_load_it_counts_the_same(warehouse, postgres_url):
-    source = altered(
+    source = o.altered(
         warehouse,
         postgres_url,
         """ALTER TABLE person RENAME person_id TO "PERSON_ID";
@@ -175,7 +182,7 @@ def test_schemas_match_in_any_case(warehouse, postgres_url):
 
 
 def test_every_missing_table_and_column_is_named_at_once(warehouse, postgres_url):
-    source = altered(
+    source = o.altered(
         warehouse, postgres_url, "DROP TABLE observation; ALTER TABLE person DROP year_of_birth"
     )
     with pytest.raises(SourceError, match=r"lacks cdm.person.year_of_birth, cdm.observation\."):

@@ -156,6 +156,13 @@ class Warehouse:
         return connection
 
 
+def altered(warehouse, url, statements):
+    source = warehouse.into_postgres(url)
+    with psycopg.connect(url) as connection:
+        connection.execute(f"SET search_path = cdm; {statements}")
+    return source
+
+
 def _as_text(frame):
     return frame.map(lambda value: None if value is None else str(value)).astype(object)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from typing import ClassVar
 
 from sqlalchemy import Connection, Subquery
@@ -15,12 +16,11 @@ from monitor.sources.omop.timeline import Timeline
 from monitor.sources.omop.vocabulary import checked_sets
 from monitor.sources.places import Places
 from monitor.sources.spellings import DAY_ZERO, ENGINES
-from monitor.windows import Window
 
 
 @dataclass(frozen=True)
 class Cohort:
-    # Every screen from a year before the days asked for. Outside them only its date is right,
+    # Every screen from a year before the first day asked for. In that year only its date is right,
     # which is all that the horizon needs.
     rows: Subquery
     reasons: tuple[str, ...]  # in the order of the rules
@@ -51,7 +51,7 @@ class Cohort:
     noted: ClassVar[Mapping[str, str]] = NOTED  # each caveat's column of 0 or 1
 
 
-def build_cohort(study: Study, connection: Connection, days: Window) -> Cohort:
+def build_cohort(study: Study, connection: Connection, first_day: date) -> Cohort:
     """Checks the tables and the vocabulary, and composes the query without running it."""
     assert study.source is not None
     places = Places.of(study)
@@ -63,11 +63,11 @@ def build_cohort(study: Study, connection: Connection, days: Window) -> Cohort:
         )
     rules = study.source.rules
     cdm = find_tables(connection, study.source.cdm_schema, rules.vocabulary_schema, places)
-    start, end = ((day - DAY_ZERO).days for day in (days.start, days.end))
+    start = (first_day - DAY_ZERO).days
     sets, used, notices, check_measurements = checked_sets(connection, cdm, rules, start, places)
     # Screens before the first day decide which later ones are repeats, and which are stragglers.
     first_screen = start - max(rules.repeat_gap, YEAR).days
-    timeline = Timeline(cdm, sets, used, rules, first_screen, end)
+    timeline = Timeline(cdm, sets, used, rules, first_screen)
     rows, reasons = cohort_rows(timeline, study.follow_up)
     most_shares = study.source.connections if cdm.is_divisible else 1
     return Cohort(rows, reasons, (*notices, *_widened(rules)), most_shares, check_measurements)

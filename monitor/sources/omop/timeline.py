@@ -66,8 +66,7 @@ class Timeline:
     sets: Mapping[str, Ids]
     used: Mapping[str, Ids]  # by table; keeps the lists in the SQL short
     rules: CohortRules
-    first_screen: int  # day numbers; screens from here up to `end` come out right
-    end: int
+    first_screen: int  # a day number
 
     def screens(self) -> Subquery:
         """One row for each person and day with both lipids."""

@@ -62,12 +62,6 @@ def signals(record: Record, form_for: Callable[[Window], Form]) -> Signals:
     )
 
 
-def faulted_windows(record: Record) -> Mapping[Window, Kind]:
-    """The closed windows whose data cannot be trusted."""
-    record = _without_lagging(record)
-    return _merged(record, [find_faults(record, baseline) for baseline in record.baselines])
-
-
 def _without_lagging(record: Record) -> Record:
     alarms = record.model.alarms
     if not alarms.treatment_lag or record.horizon is None:

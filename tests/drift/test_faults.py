@@ -6,7 +6,6 @@ import pytest
 from benchmarks.drift_cases import FOLLOWED_UP
 from monitor.counts import EVERYONE
 from monitor.evaluate.signal import Kind
-from monitor.evaluate.signals import faulted_windows
 from monitor.windows import Window
 from tests.support.hospital import CHANGE, Practice, after, changing, judge, model_of, simulate
 
@@ -43,7 +42,6 @@ def test_a_fault_stands_while_it_lasts_and_is_never_drift(fault, kind, window):
     signals = judge(record)
     assert not signals.standing
     assert not signals.drift[EVERYONE]
-    assert signals.faults == faulted_windows(record)
     assert signals.faults.items() >= dict.fromkeys(spoilt, kind).items()
     assert len(signals.faults) <= len(spoilt) + 2
 
@@ -54,7 +52,7 @@ def test_an_alarm_raised_as_the_feed_failed_is_withdrawn_when_that_shows():
     assert kinds(after(record, 37)) == [Kind.DRIFT]
     assert kinds(after(record, 38)) == [Kind.TREATMENT_SILENT]
     assert judge(record).drift[EVERYONE] == {Window(CHANGE, date(2023, 2, 1))}
-    assert len(faulted_windows(record)) == 4
+    assert len(judge(record).faults) == 4
 
 
 def test_patients_in_follow_up_when_the_feed_stopped_are_no_drift():
@@ -105,7 +103,7 @@ def test_a_silent_feed_shows_in_small_daily_windows():
 )
 def test_windows_that_are_usually_empty_are_no_collapse(window, monthly):
     model = model_of(window=window)
-    assert not faulted_windows(simulate(7, lambda day: Practice(monthly(day)), model, years=4))
+    assert not judge(simulate(7, lambda day: Practice(monthly(day)), model, years=4)).faults
 
 
 def test_a_lasting_fall_in_volume_is_usual_once_accepted():

@@ -39,6 +39,7 @@ def analyze(
     """
     import pandas as pd
 
+    from monitor.config.model import Call
     from monitor.pipeline.analysis import analyse, study_of
 
     if isinstance(data, pd.DataFrame):
@@ -58,7 +59,7 @@ def analyze(
         "operating_point": operating_point,
         "guidelines": guidelines,
     }
-    return analyse(study_of(file, given | settings), frame, datetime.now(UTC))
+    return analyse(study_of(file, given | settings, kind=Call), frame, datetime.now(UTC))
 
 
 def history(

@@ -202,6 +202,10 @@ def _cron(expression: str) -> str:
     return expression
 
 
+class Call(Study):
+    """A study given in Python, whose errors name keywords and not options."""
+
+
 class Model(Study):
     source: Source
     window: AnyCase[Unit] = Unit.MONTH

@@ -33,7 +33,12 @@ IF_COMPLETE = (
 )
 
 
-def study_of(file: Path | None, given: Mapping[str, Any], assignments: Sequence[str] = ()) -> Study:
+def study_of(
+    file: Path | None,
+    given: Mapping[str, Any],
+    assignments: Sequence[str] = (),
+    kind: type[Study] = Study,
+) -> Study:
     """From flat options, where `score` stands for `columns.score`. It is named after its file."""
     settings: dict[str, Any] = {"name": (file and file.name.split(".")[0]) or "analysis"}
     homes = dict.fromkeys(Columns.model_fields, "columns") | dict.fromkeys(
@@ -46,7 +51,7 @@ def study_of(file: Path | None, given: Mapping[str, Any], assignments: Sequence[
             settings[homes[key]] = {**settings.get(homes[key], {}), key: value}
         else:
             settings[key] = value
-    return validated(Study, with_settings(settings, assignments))
+    return validated(kind, with_settings(settings, assignments))
 
 
 def analyse(study: Study, frame: "pd.DataFrame | None", now: datetime) -> Results:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from monitor.config.model import Model, Study
+from monitor.config.model import Call, Model, Study
 from monitor.errors import SourceError
 
 
@@ -13,7 +13,8 @@ class Places:
 
     @classmethod
     def of(cls, study: Study) -> "Places":
-        return cls(study.name if isinstance(study, Model) else None, study.source is None)
+        is_call = isinstance(study, Call) or study.source is None
+        return cls(study.name if isinstance(study, Model) else None, is_call)
 
     def error(self, key: str, message: str) -> SourceError:
         """The key is the config's, like `columns.score`."""

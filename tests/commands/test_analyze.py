@@ -167,6 +167,15 @@ def test_percentages_give_the_same_fractions():
     pd.testing.assert_frame_equal(as_percent, monitor.analyze(frame, "score", "treated").to_frame())
 
 
+def test_a_file_s_fault_is_mended_in_the_words_of_whoever_asked(tmp_path):
+    path = tmp_path / "percent.csv"
+    decisions().assign(score=lambda f: f.score * 100).to_csv(path)
+    with pytest.raises(monitor.MonitorError, match=r'^score: .* set `scale="percent"`'):
+        monitor.analyze(path, "score", "treated")
+    result = command("analyze", path, "--score", "score", "--treated", "treated")
+    assert "--scale percent" in " ".join(result.err.split())
+
+
 def test_scores_whose_follow_up_has_not_ended_are_left_out():
     frame = decisions()
     results = monitor.analyze(frame, "score", treated_at="started", time="day", follow_up="180d")

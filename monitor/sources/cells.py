@@ -58,7 +58,7 @@ class Cells:
             for number, (one, layout) in enumerate(batch.items()):
                 rows = np.flatnonzero(part == number)
                 if WINDOW in one.keys and isinstance(at := layout[WINDOW], str):
-                    rows = rows[~np.isnan(_floats(chunk[at][rows]))]  # grouping sets keep these
+                    rows = rows[~np.isnan(_floats(chunk[at][rows]))]  # SQL drops them in a union
                 if not len(rows):
                     continue
                 table = {name: self._compact(name, v) for name, v in _read(chunk, rows, layout)}
@@ -75,10 +75,11 @@ class Cells:
 
     def _count(self, cells: int) -> None:
         self._size += cells
-        if self._size > MOST_CELLS * self.plan.reader.relation.most_shares:
+        most = MOST_CELLS * self.plan.reader.relation.most_shares
+        if self._size > most:
             raise self.plan.reader.places.error(
                 "groups",
-                f"The tallies would pass the limit of {MOST_CELLS:,} cells. "
+                f"The tallies would pass the limit of {most:,} cells. "
                 "Use longer windows, a later baseline, or fewer groups.",
             )
 

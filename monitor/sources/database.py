@@ -98,24 +98,29 @@ class Database(Relation):
             return
         with ExitStack() as stack:
             connections = [self.connection, *self._companions(stack, self._compiled(statement))]
+            self.most_shares = len(connections)  # a refusal is not waited for twice
             streams = []
             for number, connection in enumerate(connections):
                 if len(connections) > 1:
                     sessions.tune_for_shares(connection, self.watch)
                 query = self._compiled(statement, Share(number, len(connections)))
                 streams.append(stack.enter_context(closing(self._stream(connection, query))))
-            yield from side_by_side(streams, self.interrupt)
+            yield from side_by_side(streams, self.interrupt, self._hang_up)
 
     def interrupt(self) -> None:
         for connection, cursor in (self._at_work.copy() or {self.connection: None}).items():
             sessions.interrupt(connection.connection.driver_connection, cursor)
 
+    def _hang_up(self) -> None:
+        for connection in self._at_work.copy():
+            sessions.hang_up(connection.connection.driver_connection)
+
     def _companions(self, stack: ExitStack, query: str) -> list[Connection]:
-        """More sessions that see the same rows: as many as the server gives without a wait."""
+        """More sessions that see the same rows: as many as the server readily gives."""
         snapshot = sessions.export_snapshot(self.connection)
         companions: list[Connection] = []
         with suppress(SourceError):
-            while len(companions) < self.most_shares - 1:
+            while snapshot and len(companions) < self.most_shares - 1:
                 with ExitStack() as attempt:
                     companion = attempt.enter_context(self._reconnect(snapshot))
                     sessions.take_locks(companion, query)

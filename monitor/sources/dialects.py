@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import date
 from enum import Enum, auto
-from functools import reduce
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -88,6 +87,7 @@ class Sql:
     one_pass: Literal["grouping sets", "union"] = "union"
     materialized = ""
     has_regex = False
+    packs_numbers = False  # with `float8send`
 
     def double(self, value: Value) -> Value:
         return cast(value, Double)
@@ -184,6 +184,7 @@ class DuckDB(_Modern):
 
 class PostgreSQL(_Modern):
     materialized = "MATERIALIZED"
+    packs_numbers = True
 
     def seconds(self, time: Value, kind: Kind) -> Value:
         if kind is Kind.DATE:
@@ -197,13 +198,6 @@ class PostgreSQL(_Modern):
     def fenced(self, step: Select[Any]) -> Select[Any]:
         # A bare 0 is still a cast when the planner asks, and it then keeps to one core.
         return step.suffix_with("OFFSET '0'")
-
-    @staticmethod
-    def packed(numbers: Sequence[Value]) -> Value:
-        """As one string of bytes, with NaN for NULL: the driver's time goes by the column."""
-        nan: Value = literal_column("'NaN'")
-        parts: list[Value] = [func.float8send(func.coalesce(cast(n, Double), nan)) for n in numbers]
-        return reduce(lambda left, right: left.op("||")(right), parts)
 
 
 class SQLite(_Modern):

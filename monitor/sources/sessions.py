@@ -2,21 +2,35 @@
 
 import math
 import re
+import socket
 import sqlite3
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from threading import Timer
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, exc, func, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    NullPool,
+    create_engine,
+    event,
+    exc,
+    func,
+    make_url,
+    select,
+)
 
 from monitor.errors import SourceError
 from monitor.sources.places import Places
 from monitor.sources.watch import Watch
 
 CONNECT_SECONDS = 10
+QUEUE_SECONDS = 2
 _CONNECT_TIMEOUTS = {
     "psycopg": "connect_timeout",
     "psycopg2": "connect_timeout",
@@ -40,26 +54,50 @@ _TRINO_UNREACHABLE = ("TrinoConnectionError", "TrinoAuthError", "HttpError")
 def session(
     typed_url: str, zone: ZoneInfo, watch: Watch, snapshot: str | None = None
 ) -> Iterator[Connection]:
+    """With a snapshot, it joins a PostgreSQL session that is open, and does not queue for long."""
     places = watch.places
     url = _parsed(typed_url, places)
     engine = _engine(url, watch, places)
     driver_error = getattr(engine.dialect.loaded_dbapi, "Error", exc.DBAPIError)
+    failures = (exc.SQLAlchemyError, driver_error, OSError)
+    connection = None
     try:
-        connection = engine.connect()
-    except (exc.SQLAlchemyError, driver_error, OSError) as error:
-        raise _unreachable(url, getattr(error, "orig", error), places) from None
-    try:
-        with connection:  # closing rolls back
+        with _impatient(engine) if snapshot else nullcontext():
+            connection = engine.connect()
             _restrict(connection, zone, watch, snapshot)
-            yield connection
-    except (exc.SQLAlchemyError, driver_error, OSError) as error:
-        watch.check()
+        yield connection
+    except failures as error:
         cause = getattr(error, "orig", None) or error
-        if type(cause).__name__ in _TRINO_UNREACHABLE:
+        if connection is not None:
+            watch.check()
+        if connection is None or type(cause).__name__ in _TRINO_UNREACHABLE:
             raise _unreachable(url, cause, places) from None
         raise _failed(cause, places) from None
     finally:
+        if connection is not None:
+            with suppress(*failures):  # nothing was written, so a failed rollback loses nothing
+                connection.close()
         engine.dispose()
+
+
+@contextmanager
+def _impatient(engine: Engine) -> Iterator[None]:
+    """A full pooler lets us log in and then holds our first statement, deaf to a cancel."""
+    with ExitStack() as stack:
+
+        def start_timer(driver: Any, _: object) -> None:
+            timer = Timer(QUEUE_SECONDS, hang_up, [driver])
+            stack.callback(timer.cancel)
+            timer.start()
+
+        event.listen(engine, "connect", start_timer, insert=True)
+        yield
+
+
+def hang_up(driver: Any) -> None:
+    """Frees the thread that waits on this PostgreSQL connection, whatever the server does."""
+    with suppress(Exception), socket.socket(fileno=socket.dup(driver.fileno())) as line:
+        line.shutdown(socket.SHUT_RDWR)
 
 
 def _parsed(typed: str, places: Places) -> URL:
@@ -169,7 +207,10 @@ def tune_for_shares(connection: Connection, watch: Watch) -> None:
     _set_for_transaction(connection, settings)
 
 
-def export_snapshot(connection: Connection) -> str:
+def export_snapshot(connection: Connection) -> str | None:
+    is_allowed = func.has_function_privilege("pg_export_snapshot()", "EXECUTE")
+    if not connection.scalar(select(is_allowed)):
+        return None
     return str(connection.scalar(select(func.pg_export_snapshot())))
 
 

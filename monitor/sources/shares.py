@@ -4,8 +4,9 @@ PostgreSQL keeps window functions, and all that follows them, on one core. Talli
 shares' results together are the whole's.
 """
 
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sqlalchemy import Boolean
@@ -44,7 +45,7 @@ def _spell(element: InShare, compiler: SQLCompiler, share: Share = WHOLE, **opti
 
 
 def side_by_side(
-    streams: Sequence[Iterator[Chunk]], interrupt: Callable[[], None]
+    streams: Sequence[Iterator[Chunk]], interrupt: Callable[[], None], hang_up: Callable[[], None]
 ) -> Generator[Chunk]:
     """The chunks of all the streams, as they come. If one fails, the others are stopped."""
     with ThreadPoolExecutor(len(streams), "source-share") as pool:
@@ -57,6 +58,18 @@ def side_by_side(
                         awaited[pool.submit(next, stream, None)] = stream
                         yield chunk
         finally:
-            # Again and again, since an interrupt just before a statement is lost.
-            while wait(awaited, timeout=0.1).not_done:
-                interrupt()
+            _stop(awaited, interrupt, hang_up)
+
+
+def _stop(
+    futures: Collection[Future[Any]], interrupt: Callable[[], None], hang_up: Callable[[], None]
+) -> None:
+    try:
+        for _ in range(3):  # an interrupt just before a statement is lost
+            if not all(future.done() for future in futures):
+                with suppress(Exception):  # the failure that led here is the one to report
+                    interrupt()
+                wait(futures, timeout=1)
+    finally:
+        if not all(future.done() for future in futures):  # a lost server, or a second Ctrl-C
+            hang_up()

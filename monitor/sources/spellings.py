@@ -74,6 +74,13 @@ class SecondOfDay(_Spelled):
     }
 
 
+class UnlessBlank(_Spelled):
+    """SQLite's CSV import leaves blank text where other engines have NULL."""
+
+    inherit_cache = True
+    spellings: ClassVar[dict[str, str]] = {"standard": "{}", "sqlite": "nullif({}, '')"}
+
+
 class DatePart(Extract):
     inherit_cache = True
 

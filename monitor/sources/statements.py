@@ -1,6 +1,7 @@
 """The statements that give a plan's aggregates, in as few passes as suit the engine."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from itertools import count
 from typing import Any
 
@@ -12,6 +13,7 @@ from sqlalchemy import (
     cast,
     column,
     func,
+    literal_column,
     null,
     select,
     tuple_,
@@ -19,7 +21,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.sql.expression import SelectBase
 
-from monitor.sources.dialects import DuckDB, PostgreSQL
+from monitor.sources.dialects import DuckDB
 from monitor.sources.expressions import Condition, Value, whole
 from monitor.sources.plan import WINDOW, Aggregate, Plan
 from monitor.sources.steps import labelled
@@ -86,9 +88,7 @@ def _columns(plan: Plan, names: Iterable[str]) -> dict[str, Value]:
 def _layout(plan: Plan, one: Aggregate) -> Layout:
     """A union's branches share columns, since a NULL costs nearly as much to fetch as a value."""
     texts = (f"text{n}" for n in count())
-    numbers: Iterator[str | int] = (f"number{n}" for n in count())
-    if isinstance(plan.reader.sql, PostgreSQL):
-        numbers = count()
+    numbers = (n if plan.reader.sql.packs_numbers else f"number{n}" for n in count())
     return {
         name: next(texts if name in plan.texts else numbers) for name in one.keys + one.measures
     }
@@ -111,12 +111,19 @@ def _branch(
         else:
             packed.append(value)
     if packed:
-        results[PACKED] = PostgreSQL.packed(packed)
+        results[PACKED] = _as_bytes(packed)
     rows = labelled(_columns(plan, one.keys + one.measures), inputs).subquery("tm_decisions")
     grouped = labelled({"part": whole(number), **results}, rows)
     if WINDOW in one.keys:
         grouped = grouped.where(column(WINDOW).is_not(None))
     return grouped.group_by(*map(column, one.keys))
+
+
+def _as_bytes(numbers: list[Value]) -> Value:
+    """With NaN for NULL. The driver's time goes by the column, and this makes many into one."""
+    nan: Value = literal_column("'NaN'")
+    parts: list[Value] = [func.float8send(func.coalesce(cast(n, Double), nan)) for n in numbers]
+    return reduce(lambda left, right: left.op("||")(right), parts)
 
 
 def _measure(plan: Plan, name: str) -> Value:

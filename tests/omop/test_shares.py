@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import Event
+from unittest.mock import Mock
 
 import psycopg
 import pytest
@@ -13,7 +14,7 @@ from monitor.config.load import validated
 from monitor.config.model import Model
 from monitor.errors import SourceError
 from monitor.pipeline.series import series_of
-from monitor.sources import count
+from monitor.sources import count, sessions
 from monitor.sources.counting import count_in
 from monitor.sources.opening import opened
 from monitor.sources.request import Request
@@ -118,6 +119,35 @@ def test_an_account_that_is_allowed_fewer_connections_counts_on_those(
     assert_same(count(request_for(source)), whole)
 
 
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_full_pooler_does_not_stall_the_count(warehouse, whole, postgres, postgres_url, size):
+    source = warehouse.into_postgres(postgres_url)
+    with postgres.pooler(size) as port:
+        source["url"] = postgres_url.replace(f":{postgres.port}/", f":{port}/")
+        assert_same(count(request_for(source, connections=3)), whole)
+
+
+def test_an_account_that_may_not_export_a_snapshot_counts_alone(warehouse, whole, postgres_url):
+    grants = """CREATE ROLE lone LOGIN; GRANT USAGE ON SCHEMA cdm TO lone;
+        GRANT SELECT ON ALL TABLES IN SCHEMA cdm TO lone;
+        REVOKE EXECUTE ON FUNCTION pg_export_snapshot() FROM PUBLIC"""
+    source = o.altered(warehouse, postgres_url, grants)
+    source["url"] = postgres_url.replace("//postgres@", "//lone@")
+    assert_same(count(request_for(source)), whole)
+
+
+def test_a_session_that_is_lost_after_its_last_row_loses_nothing(warehouse, whole, postgres_url):
+    request = request_for(warehouse.into_postgres(postgres_url))
+    with opened(request) as (relation, wishes), psycopg.connect(postgres_url) as connection:
+        counted = count_in(relation, wishes, request).counted
+        connection.execute(
+            """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND application_name = 'threshold-monitor'"""
+        )
+        wait_until(lambda: sessions_of(postgres_url) == 0)
+    assert_same(counted, whole)
+
+
 def test_every_share_sees_the_warehouse_as_it_was_checked(warehouse, whole, postgres_url):
     request = request_for(warehouse.into_postgres(postgres_url))
     with opened(request) as (relation, wishes):
@@ -169,6 +199,19 @@ def test_the_shares_run_at_once_and_are_cancelled_together(warehouse, postgres_u
         with pytest.raises(SourceError, match="cancelled"):
             counting.result(timeout=30)
     wait_until(lambda: sessions_of(postgres_url) == 0)
+
+
+@pytest.mark.parametrize("trouble", [KeyboardInterrupt, psycopg.OperationalError])
+def test_a_share_that_cannot_be_cancelled_is_hung_up_on(
+    warehouse, postgres_url, monkeypatch, trouble
+):
+    body = "IF person = 1 THEN RAISE 'failed'; ELSE PERFORM pg_sleep(3600); END IF;"
+    source = o.altered(warehouse, postgres_url, SLOW.format(body=body))
+    monkeypatch.setattr(sessions, "interrupt", Mock(side_effect=trouble))
+    with pytest.raises((KeyboardInterrupt, SourceError)) as raised:
+        count(request_for(source, timeout="60s"))
+    assert raised.type is trouble or "P0001" in str(raised.value)
+    assert sessions_of(postgres_url, "PgSleep") == 1  # and so was not waited for
 
 
 def test_changing_the_connections_starts_no_new_backfill():

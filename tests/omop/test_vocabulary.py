@@ -5,6 +5,7 @@ import pytest
 
 from monitor.config.cohort import ConceptChanges
 from monitor.errors import SourceError
+from monitor.store.codec import alike
 from tests.support import omop as o
 
 NEW_STATIN = 2_000_000_050
@@ -173,6 +174,26 @@ def test_a_warehouse_as_sites_really_load_it_counts_the_same(warehouse, postgres
     counted = o.counted(o.study_of(source), o.on(0), o.on(1))
     assert counted.windows[0].tally().total_treated == 200
     assert "There is no procedure_occurrence table" in " ".join(counted.notices)
+
+
+def test_blanks_left_by_a_csv_import_count_as_nulls_do(warehouse, tmp_path):
+    warehouse.person(born=(1960,)).screened(unit=None, visit=7).drug(o.STATIN, 5)
+    warehouse.person(born=(None,)).screened()
+    warehouse.person().screened(hdl=None)
+    warehouse.person(observed=(-5, None)).screened()
+    warehouse.add("visit_occurrence", 7, 9202, 3, None)
+    clean = o.counted(o.study_of(warehouse.into_sqlite(tmp_path / "clean.db"), groups="site"))
+    for table, rows in warehouse.rows.items():
+        warehouse.rows[table] = [["" if value is None else value for value in row] for row in rows]
+    blank = o.counted(o.study_of(warehouse.into_sqlite(tmp_path / "blank.db"), groups="site"))
+    assert clean.windows[0].tally().total == 201
+    assert alike(blank.windows[0], clean.windows[0])
+
+
+def test_a_pressure_in_a_wildly_mistyped_year_is_passed_over(warehouse, postgres_url):
+    mistyped = f"INSERT INTO measurement VALUES (1, {o.PRESSURE}, '2015061-01-01', NULL, 120)"
+    counted = o.counted(o.study_of(o.altered(warehouse, postgres_url, mistyped)))
+    assert counted.windows[0].tally().total_treated == 200
 
 
 def test_schemas_match_in_any_case(warehouse, postgres_url):

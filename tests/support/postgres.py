@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -51,6 +52,25 @@ class Postgres:
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    @contextmanager
+    def pooler(self, size):
+        """PgBouncer before this server. Gives its port."""
+        port, config = free_port(), self.folder / "pgbouncer.ini"
+        config.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=postgres\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = any\ndefault_pool_size = {size}\nquery_wait_timeout = 0\n"
+        )
+        command = [program("pgbouncer", "/usr/sbin"), config]
+        with subprocess.Popen(
+            command, user=self._user, stderr=subprocess.PIPE, text=True
+        ) as pooler:
+            try:
+                assert any("process up" in line for line in pooler.stderr)
+                yield port
+            finally:
+                pooler.kill()
 
     def _run(self, name, *arguments):
         command = [self.bindir / name, "-D", self.folder / "data", *arguments]

@@ -22,11 +22,13 @@ from sqlalchemy import (
     null,
     select,
     table,
+    type_coerce,
 )
 from sqlalchemy.types import TypeEngine
 
 from monitor.sources.places import Places
 from monitor.sources.shares import InShare
+from monitor.sources.spellings import UnlessBlank
 
 # The same in CDM 5.3 and 5.4. What ends in "?" may be absent, and then reads as empty.
 _READ = {
@@ -46,6 +48,7 @@ _READ = {
     "concept?": "concept_id concept_name",
     "concept_ancestor": "ancestor_concept_id descendant_concept_id",
 }
+_OFTEN_EMPTY = ("value_as_number", "observation_period_end_date", "year_of_birth")  # though needed
 _TYPE_BY_ENDING: dict[str, type[TypeEngine[Any]]] = {
     "date": Date,
     "datetime": DateTime,
@@ -80,16 +83,13 @@ def find_tables(
     if connection.dialect.name == "postgresql":  # which minds the case of a quoted name
         known = inspector.get_schema_names()
         schema, vocabulary_schema = _as_spelt(schema, known), _as_spelt(vocabulary_schema, known)
-    tables, absent, missing = {}, [], []
-    is_divisible = connection.dialect.name == "postgresql"
+    tables, absent, missing, id_types = {}, [], [], set()
     for marked, wanted in _READ.items():
         name = marked.removesuffix("?")
         place = vocabulary_schema or schema if name.startswith("concept") else schema
         spelling = next((s for s in (name, name.upper()) if inspector.has_table(s, place)), None)
         shown = f"{place}.{name}" if place else name
         found = _columns(connection, spelling, place) if spelling else {}
-        if is_divisible and wanted.startswith("person_id") and "person_id" in found:
-            is_divisible = found["person_id"].type_code in (_INT2, _INT4, _INT8)
         if spelling:
             lacking = [c for c in wanted.split() if not c.endswith("?") and c not in found]
             missing += [f"{shown}.{lacked}" for lacked in lacking]
@@ -97,13 +97,17 @@ def find_tables(
             absent.append(name)
         else:
             missing.append(shown)
-        tables[name] = _view(name, spelling, place, found, wanted.replace("?", "").split())
+        rows = table(spelling, schema=place) if spelling else None
+        tables[name] = _view(name, rows, found, wanted.split())
+        if "person_id" in tables[name].c and "person_id" in found:
+            id_types.add(found["person_id"].type_code)
     if missing:
         raise places.error(
             "source",
             f"The OMOP CDM lacks {', '.join(missing)}. Set `schema` to the schema that holds "
             "`person`; if the vocabulary sits in another, set `rules.vocabulary_schema`.",
         )
+    is_divisible = connection.dialect.name == "postgresql" and id_types <= {_INT2, _INT4, _INT8}
     if is_divisible:
         tables = {name: _in_share(name, view) for name, view in tables.items()}
     return Cdm(tables, tuple(absent), is_divisible)
@@ -130,17 +134,19 @@ def _in_share(name: str, view: FromClause) -> FromClause:
 
 
 def _view(
-    name: str, spelling: str | None, schema: str | None, found: dict[str, _Found], wanted: list[str]
+    name: str, rows: FromClause | None, found: dict[str, _Found], wanted: list[str]
 ) -> FromClause:
-    def read(field: str) -> ColumnElement[Any]:
+    def read(marked: str) -> ColumnElement[Any]:
+        field = marked.removesuffix("?")
         kind = _TYPE_BY_ENDING.get(field.rpartition("_")[2], BigInteger)
         if field not in found:
             return cast(null(), kind).label(field)
         if kind is BigInteger and found[field].type_code == _INT4:
             kind = Integer
-        return column(found[field].spelling, kind).label(field)
+        value: ColumnElement[Any] = column(found[field].spelling, kind)
+        if marked != field or field in _OFTEN_EMPTY:
+            value = type_coerce(UnlessBlank(value), kind)
+        return value.label(field)
 
     query = select(*map(read, wanted))
-    if spelling is None:
-        return query.where(false()).subquery(name)
-    return query.select_from(table(spelling, schema=schema)).subquery(name)
+    return (query.where(false()) if rows is None else query.select_from(rows)).subquery(name)

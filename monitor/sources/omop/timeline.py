@@ -40,6 +40,7 @@ DIABETES, ASCVD = 1, 2
 # Anything else is a typing error or a code for "no value", and no reading at all.
 PLAUSIBLE = {"total_cholesterol": (25, 2000), "hdl": (5, 400), "systolic_pressure": (40, 350)}
 _ANY_LIPID = (0.1, 2000)  # in either unit
+_LAST_DAY = 10**7  # the key of a wildly mistyped year would overflow
 _PRESSURE_ROOM = 10**6  # thousandths of mm Hg
 
 # What a lipid's record holds beside its reading, and where.
@@ -95,7 +96,10 @@ class Timeline:
         facts = {
             **{name: func.avg(self._lipid(past, name, unit_missing)) for name in pce.SMALLEST_MG},
             "unit_missing": func.max(one_if(unit_missing)),
-            **{name: func.max(func.nullif(row[name], 0)) for name in ("provider_id", "visit_id")},
+            **{
+                name: cast(func.max(func.nullif(row[name], 0)), BigInteger)
+                for name in ("provider_id", "visit_id")
+            },
             **{name: func.max(row[name]) for name in (*_LATEST, *_NEXT)},  # alike within a day
         }
         keys = row["person_id", "day", "turn"]
@@ -130,7 +134,7 @@ class Timeline:
         reading = case(
             (is_pressure, None),
             (value.between(*_ANY_LIPID), cast(value, Double)),
-            (value.is_not(None), real(0)),  # a decimal may be past a double's range
+            (value.is_not(None), real(0)),  # present but impossible, and perhaps too large to cast
         )
         facts = self._padded(
             case((is_pressure, BEFORE), else_=SCREEN),
@@ -152,7 +156,8 @@ class Timeline:
         second = func.coalesce(SecondOfDay(measured.measurement_datetime), 0)
         thousandths = cast(func.floor(value * 1000 + 0.5), BigInteger)
         key = (cast(day, BigInteger) * DAY + second + 1) * _PRESSURE_ROOM - thousandths
-        return case((measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"]), key))
+        is_plausible = measured.value_as_number.between(*PLAUSIBLE["systolic_pressure"])
+        return case((and_(is_plausible, day < _LAST_DAY), key))
 
     def _periods(self) -> Select[Any]:
         person_id, start, end = self.cdm["observation_period"].c
@@ -229,11 +234,12 @@ class Timeline:
         return select(person_id, day.label("day"), *padded).where(day.is_not(None))
 
     def _padded(self, turn: Value | int, **facts: Value) -> list[Value]:
-        # No wider than at their source, since every byte goes through the sort.
+        # Copies stay as they are, and so no wider: every byte goes through the sort.
         copied = {name: self.cdm["measurement"].c[column].type for name, column in _COPIED.items()}
         kinds: dict[str, Any] = {"reading": Double, **copied, **_LATEST, **_NEXT}
-        typed = (cast(facts.get(name, null()), kind).label(name) for name, kind in kinds.items())
-        return [cast(turn, Integer).label("turn"), *typed]
+        typed = {name: cast(facts.get(name, null()), kind) for name, kind in kinds.items()}
+        values = {**typed, **{name: facts[name] for name in copied if name in facts}}
+        return [cast(turn, Integer).label("turn"), *(v.label(name) for name, v in values.items())]
 
 
 def smoking_concepts(sets: Mapping[str, Ids]) -> Ids:

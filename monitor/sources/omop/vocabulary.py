@@ -71,19 +71,19 @@ def checked_sets(
     survey = _Survey(connection, cdm, rules, sets, used, is_recent)
     remarks = list(survey.remarks())
 
-    def check_measurements() -> None:
+    def raise_any_fault() -> None:
         found = sorted([*remarks, *survey.measurements()], key=lambda remark: not remark.is_fault)
         if found and found[0].is_fault:
             listed = "".join(f"\n- {remark.text}" for remark in found)
             raise places.error("source", f"Nothing can be fitted from this OMOP warehouse:{listed}")
 
     if any(remark.is_fault for remark in remarks):
-        check_measurements()
+        raise_any_fault()
     return Checked(
         {name: concept_set.members for name, concept_set in sets.items()},
         {name: frozenset(uses) for name, uses in used.items()},
         [remark.text for remark in remarks],
-        check_measurements,
+        check_measurements=raise_any_fault,
     )
 
 

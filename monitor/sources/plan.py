@@ -27,6 +27,7 @@ from monitor.stats.tally import Floats, Ints
 # Groups are crossed while that gives at most this many combinations, since one pass over the
 # rows costs less than several. Past it, cells grow with the sum of the levels.
 _MOST_CROSSED = 24
+_MOST_CROSSED_UNBINNED = 48
 PLACE = "place"  # a row's window; -1 or past the last if it is outside them, NULL if undated
 WINDOW = "window_number"  # the same, but NULL unless the row is counted
 DOUBT = "doubt"
@@ -151,8 +152,11 @@ class Plan:
             measures[f"{name}_n"] = one_if(number.is_not(None))
             measures |= {f"{name}_total": number, f"{name}_squares": number * number}
         self.columns |= measures
-        moments = [Aggregate((WINDOW,), tuple(measures))] if measures else []
-        return moments + [Aggregate((WINDOW, *keys), ("n",)) for keys in self._crossed(categorical)]
+        first, *others = self._crossed(categorical, _MOST_CROSSED_UNBINNED) or [()]
+        return [
+            Aggregate((WINDOW, *first), ("n", *measures)),
+            *(Aggregate((WINDOW, *keys), ("n",)) for keys in others),
+        ]
 
     def _is_quantity(self, wanted: Wanted) -> bool:
         """Flags and codes are categories. The first rows decide, whatever the windows."""
@@ -168,11 +172,13 @@ class Plan:
         is_code = any(re.match(r"0\d", number) for number in numbers)
         return len(numbers) >= 0.9 * len(values) and not is_flag and not is_code
 
-    def _crossed(self, groups: Sequence[Sequence[Part]]) -> list[tuple[str, ...]]:
+    def _crossed(
+        self, groups: Sequence[Sequence[Part]], most: int = _MOST_CROSSED
+    ) -> list[tuple[str, ...]]:
         packs: list[set[Part]] = []
         for parts in sorted(groups, key=self._combinations, reverse=True):
             for pack in packs:
-                if pack >= {*parts} or self._combinations([*pack, *parts]) <= _MOST_CROSSED:
+                if pack >= {*parts} or self._combinations([*pack, *parts]) <= most:
                     pack.update(parts)
                     break
             else:
@@ -186,6 +192,8 @@ class Plan:
     def _level_count(self, part: Part) -> int:
         if part.cuts:
             return len(part.cuts) + 1
+        if (cohort := self.decisions.wishes.cohort) and part.wanted.name in cohort.level_counts:
+            return cohort.level_counts[part.wanted.name]
         if self.reader.relation.is_costly:
             return 4  # a guess, to spare a run of the user's query
         spellings = set(self.reader.relation.sample(part.wanted))

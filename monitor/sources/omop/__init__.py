@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Subquery
 from monitor.config.cohort import YEAR, CohortRules, Ranges
 from monitor.config.model import Study
 from monitor.config.source import Columns
-from monitor.sources.omop.rules import NOTED, cohort_rows
+from monitor.sources.omop.rules import LEVEL_COUNTS, NOTED, cohort_rows
 from monitor.sources.omop.tables import find_tables
 from monitor.sources.omop.timeline import Timeline
 from monitor.sources.omop.vocabulary import checked_sets
@@ -47,6 +47,7 @@ class Cohort:
         "hdl",
         "smoker",
     )
+    level_counts: ClassVar[Mapping[str, int]] = LEVEL_COUNTS
     exclusion: ClassVar[str] = "exclusion"  # NULL, or an index into `reasons`
     noted: ClassVar[Mapping[str, str]] = NOTED  # each caveat's column of 0 or 1
 

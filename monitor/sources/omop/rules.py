@@ -40,6 +40,10 @@ _LEVELS = {
         "Unknown",
     ),
 }
+LEVEL_COUNTS = {
+    **{name: len(levels) + bool(otherwise) for name, (_, levels, otherwise) in _LEVELS.items()},
+    **dict.fromkeys(("antihypertensive", "smoker"), 2),
+}
 NOTED = {
     "smoking status unknown, taken as non-smoker": "smoking_unknown",
     "lipid unit missing, read from the value": "unit_missing",

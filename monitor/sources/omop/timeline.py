@@ -5,7 +5,7 @@ carry it to the screens. Unlike a join on date ranges, that needs no index and n
 and a patient with thousands of readings costs no more than a sort.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,8 +74,7 @@ class Timeline:
         records = union_all(
             self._measurements(),
             self._periods(),
-            self._drugs("antihypertensive"),
-            self._drugs("statin"),
+            *self._drugs(),
             self._conditions(),
             self._observations(),
             self._procedures(),
@@ -163,19 +162,31 @@ class Timeline:
         person_id, start, end = self.cdm["observation_period"].c
         return self._records(person_id, DayNumber(start), BEFORE, observed_until=DayNumber(end))
 
-    def _drugs(self, name: str) -> Select[Any]:
+    def _drugs(self) -> Iterator[Select[Any]]:
+        statins, for_pressure = (
+            self.sets[name] & self.used["drug_exposure"] for name in ("statin", "antihypertensive")
+        )
+        yield self._exposures(statins | for_pressure, statins)
+        if combined := statins & for_pressure:  # such a pill takes both turns
+            yield self._exposures(combined, statins=frozenset())
+
+    def _exposures(self, concepts: Ids, statins: Ids) -> Select[Any]:
+        """Those that are not statins are antihypertensives."""
         drugs = self.cdm["drug_exposure"].c
         started, ended = drugs.drug_exposure_start_date, drugs.drug_exposure_end_date
         last = case((ended > started, ended), else_=started)
         day, until = DayNumber(started), DayNumber(last)
-        if name == "statin":
-            query = self._records(drugs.person_id, day, AFTER, statin_until=until, statin_day=day)
-            lookback = self.rules.statin_lookback
-        else:
-            query = self._records(drugs.person_id, day, BEFORE, antihypertensive_until=until)
-            lookback = self.rules.antihypertensive_lookback
-        return query.where(
-            among(drugs.drug_concept_id, self.sets[name] & self.used["drug_exposure"]),
+        is_statin = among(drugs.drug_concept_id, statins)
+        lookback = max(self.rules.statin_lookback, self.rules.antihypertensive_lookback)
+        return self._records(
+            drugs.person_id,
+            day,
+            case((is_statin, AFTER), else_=BEFORE),
+            statin_day=case((is_statin, day)),
+            statin_until=case((is_statin, until)),
+            antihypertensive_until=case((~is_statin, until)),
+        ).where(
+            among(drugs.drug_concept_id, concepts),
             last >= date_of(self.first_screen - lookback.days),
         )
 
@@ -228,7 +239,9 @@ class Timeline:
         code = case((among(concept, ascvd), ASCVD), (among(concept, diabetes), DIABETES))
         return code, ascvd | diabetes
 
-    def _records(self, person_id: Value, day: Value, turn: int, **facts: Value) -> Select[Any]:
+    def _records(
+        self, person_id: Value, day: Value, turn: Value | int, **facts: Value
+    ) -> Select[Any]:
         # Engines disagree on where an undated record would sort.
         padded = self._padded(turn, **facts)
         return select(person_id, day.label("day"), *padded).where(day.is_not(None))

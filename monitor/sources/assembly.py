@@ -11,7 +11,7 @@ from monitor.sources import levels
 from monitor.sources.cells import Cells, Table
 from monitor.sources.decisions import OUTCOME_MISSING, OUTCOME_UNREADABLE
 from monitor.sources.ledger import Ledger
-from monitor.sources.plan import PLACE, WINDOW
+from monitor.sources.plan import PLACE, WINDOW, Aggregate
 from monitor.sources.relation import Wanted
 from monitor.sources.request import Request
 from monitor.sources.wishes import Part
@@ -49,16 +49,27 @@ class Assembly:
         self._found[window].setdefault(field, {})[key] = value
 
     def _add_tallies(self) -> None:
-        for group, parts in self._groups.items():
-            table = self._counted(self.cells.holding(self.plan.tallies, map(self.plan.key, parts)))
-            level, names = self._levels(table, group, parts)
+        pending = dict(self._groups)
+        for aggregate in sorted(self.plan.tallies, key=lambda one: len(self.cells[one]["n"])):
+            table = self._counted(self.cells[aggregate])
             low, high, bin_rank = self.plan.decisions.bins.edges(table["bin"])
-            zeros = np.zeros(len(level))
+            zeros = np.zeros(len(bin_rank))
             measures = np.column_stack([table.get(name, zeros) for name in MEASURES])
-            first, sums = sum_by([_joined(table[WINDOW], level, bin_rank)], measures)
-            low, high = low[bin_rank[first]], high[bin_rank[first]]
-            for (window, code), rows in _runs(table[WINDOW][first], level[first]):
-                self._put(window, "tallies", names[code], Tally(low[rows], high[rows], sums[rows]))
+            for group, parts in self._served_by(aggregate, pending):
+                level, names = self._levels(table, group, parts)
+                first, sums = sum_by([_joined(table[WINDOW], level, bin_rank)], measures)
+                lows, highs = low[bin_rank[first]], high[bin_rank[first]]
+                for (window, code), rows in _runs(table[WINDOW][first], level[first]):
+                    tally = Tally(lows[rows], highs[rows], sums[rows])
+                    self._put(window, "tallies", names[code], tally)
+
+    def _served_by(
+        self, aggregate: Aggregate, pending: dict[str, tuple[Part, ...]]
+    ) -> Iterator[tuple[str, tuple[Part, ...]]]:
+        """Takes from the pending groups those whose keys it has."""
+        for group, parts in list(pending.items()):
+            if {*map(self.plan.key, parts)} <= {*aggregate.keys}:
+                yield group, pending.pop(group)
 
     def _counted(self, table: Table) -> Table:
         place = table[PLACE]
@@ -87,9 +98,8 @@ class Assembly:
             keep = is_named[table[key].astype(int)]
             table = {name: table.pop(name)[keep] for name in list(table)}
             who = rank[table[key].astype(int)]
-            for group, parts in list(pending.items()):
-                if {*map(self.plan.key, parts)} <= {*aggregate.keys}:
-                    self._put_panels(table, who, pseudonyms, group, pending.pop(group))
+            for group, parts in self._served_by(aggregate, pending):
+                self._put_panels(table, who, pseudonyms, group, parts)
 
     def _put_panels(
         self, table: Table, who: Ints, pseudonyms: Ints, group: str, parts: Sequence[Part]
@@ -122,7 +132,7 @@ class Assembly:
         table = self.cells[self.plan.survival[0]]
         table = {name: column[~np.isnan(table["time_bin"])] for name, column in table.items()}
         keys = [table[name].astype(np.int64) for name in (WINDOW, "survival_bin", "time_bin")]
-        first, sums = sum_by(keys, np.column_stack([table["n"], table["events"]]))
+        first, sums = sum_by([_joined(*keys)], np.column_stack([table["n"], table["events"]]))
         window, score_bin, time_bin = (key[first] for key in keys)
         for (number,), rows in _runs(window):
             survival = Survival(score_bin[rows], time_bin[rows], sums[rows, 0], sums[rows, 1])

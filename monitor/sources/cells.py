@@ -57,8 +57,9 @@ class Cells:
             part = _floats(chunk["part"])
             for number, (one, layout) in enumerate(batch.items()):
                 rows = np.flatnonzero(part == number)
-                if WINDOW in one.keys and isinstance(at := layout[WINDOW], str):
-                    rows = rows[~np.isnan(_floats(chunk[at][rows]))]  # SQL drops them in a union
+                # Grouping sets, which are never packed, cannot drop the uncounted rows in SQL.
+                if isinstance(at := layout.get(WINDOW), str):
+                    rows = rows[~np.isnan(_floats(chunk[at][rows]))]
                 if not len(rows):
                     continue
                 table = {name: self._compact(name, v) for name, v in _read(chunk, rows, layout)}

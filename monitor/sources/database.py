@@ -19,10 +19,10 @@ from sqlalchemy.sql.expression import SelectBase
 from monitor.config.source import Source
 from monitor.config.values import suggest
 from monitor.errors import SourceError
-from monitor.sources import sessions
+from monitor.sources import sessions, shares
 from monitor.sources.dialects import Kind, sql_for
 from monitor.sources.relation import SAMPLE_ROWS, Chunk, Field, Relation, Wanted, find
-from monitor.sources.shares import WHOLE, Share, side_by_side
+from monitor.sources.shares import WHOLE, Share
 from monitor.sources.watch import Watch
 
 _CHUNK_ROWS = 20_000
@@ -102,10 +102,10 @@ class Database(Relation):
             streams = []
             for number, connection in enumerate(connections):
                 if len(connections) > 1:
-                    sessions.tune_for_shares(connection, self.watch)
+                    shares.tune_for_shares(connection, self.watch)
                 query = self._compiled(statement, Share(number, len(connections)))
                 streams.append(stack.enter_context(closing(self._stream(connection, query))))
-            yield from side_by_side(streams, self.interrupt, self._hang_up)
+            yield from shares.side_by_side(streams, self.interrupt, self._hang_up)
 
     def interrupt(self) -> None:
         for connection, cursor in (self._at_work.copy() or {self.connection: None}).items():
@@ -117,13 +117,13 @@ class Database(Relation):
 
     def _companions(self, stack: ExitStack, query: str) -> list[Connection]:
         """More sessions that see the same rows: as many as the server readily gives."""
-        snapshot = sessions.export_snapshot(self.connection)
+        snapshot = shares.export_snapshot(self.connection)
         companions: list[Connection] = []
         with suppress(SourceError):
             while snapshot and len(companions) < self.most_shares - 1:
                 with ExitStack() as attempt:
                     companion = attempt.enter_context(self._reconnect(snapshot))
-                    sessions.take_locks(companion, query)
+                    shares.take_locks(companion, query)
                     stack.enter_context(attempt.pop_all())
                 companions.append(companion)
         return companions

@@ -5,7 +5,7 @@ import re
 import socket
 import sqlite3
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from threading import Timer
@@ -163,7 +163,7 @@ def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch, snapshot: st
         if snapshot:
             connection.exec_driver_sql(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
         settings = {
-            "statement_timeout": _milliseconds(watch),
+            "statement_timeout": str(watch.milliseconds),
             "TimeZone": zone.key,
             "DateStyle": "ISO",
             "synchronize_seqscans": "off",  # so that the first rows are the same each time
@@ -171,7 +171,7 @@ def _restrict(connection: Connection, zone: ZoneInfo, watch: Watch, snapshot: st
             "work_mem": "64MB",
             "jit": "off",
         }
-        _set_for_transaction(connection, settings)
+        set_for_transaction(connection, settings)
     elif name in ("mysql", "mariadb", "oracle"):
         connection.exec_driver_sql("SET TRANSACTION READ ONLY")
     elif name == "sqlite":
@@ -190,42 +190,10 @@ def tune_for_scans(connection: Connection) -> None:
         "jit": "on",
         "jit_above_cost": "500000",  # compiling pays on a backfill, not on a routine cycle
     }
-    _set_for_transaction(connection, settings)
+    set_for_transaction(connection, settings)
 
 
-def tune_for_shares(connection: Connection, watch: Watch) -> None:
-    settings = {
-        "idle_in_transaction_session_timeout": _milliseconds(watch),  # one waits for the slowest
-        "max_parallel_workers_per_gather": "0",  # they would only compete with the other shares
-        "work_mem": "16MB",  # small sorts stay in the CPU's cache
-        "jit": "on",
-        # Compiling takes a second, which a share of about six seconds earns back.
-        "jit_above_cost": "2000000",
-        "jit_optimize_above_cost": "2000000",
-        "jit_inline_above_cost": "-1",
-    }
-    _set_for_transaction(connection, settings)
-
-
-def export_snapshot(connection: Connection) -> str | None:
-    is_allowed = func.has_function_privilege("pg_export_snapshot()", "EXECUTE")
-    if not connection.scalar(select(is_allowed)):
-        return None
-    return str(connection.scalar(select(func.pg_export_snapshot())))
-
-
-def take_locks(connection: Connection, query: str) -> None:
-    """Or give up: a load that waits for our first session would keep this one waiting for ever."""
-    _set_for_transaction(connection, {"lock_timeout": "1s"})
-    with closing(connection.connection.cursor()) as cursor:
-        execute(cursor, f"EXPLAIN {query}")
-
-
-def _milliseconds(watch: Watch) -> str:
-    return str(math.ceil(watch.limit.total_seconds() * 1000))
-
-
-def _set_for_transaction(connection: Connection, settings: dict[str, str]) -> None:
+def set_for_transaction(connection: Connection, settings: dict[str, str]) -> None:
     connection.execute(select(*(func.set_config(*pair, True) for pair in settings.items())))
 
 

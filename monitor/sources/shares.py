@@ -6,15 +6,17 @@ shares' results together are the whole's.
 
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from sqlalchemy import Boolean
+from sqlalchemy import Boolean, Connection, func, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from monitor.sources.relation import Chunk
+from monitor.sources.sessions import execute, set_for_transaction
+from monitor.sources.watch import Watch
 
 _PRIME = 1009  # ids that rise in steps of 2 or 10 still spread evenly
 
@@ -42,6 +44,34 @@ def _spell(element: InShare, compiler: SQLCompiler, share: Share = WHOLE, **opti
     number = f"coalesce(mod(abs(mod({person}, {_PRIME})), {share.of}), 0)"
     # The planner takes a bare equality to keep 1 row in 200, and a CASE to keep half.
     return f"CASE WHEN {number} = {share.number} THEN true END"
+
+
+def tune_for_shares(connection: Connection, watch: Watch) -> None:
+    settings = {
+        "idle_in_transaction_session_timeout": str(watch.milliseconds),  # to await the slowest
+        "max_parallel_workers_per_gather": "0",  # they would only compete with the other shares
+        "work_mem": "16MB",  # small sorts stay in the CPU's cache
+        "jit": "on",
+        # Compiling takes a second, which a share of about six seconds earns back.
+        "jit_above_cost": "2000000",
+        "jit_optimize_above_cost": "2000000",
+        "jit_inline_above_cost": "-1",
+    }
+    set_for_transaction(connection, settings)
+
+
+def export_snapshot(connection: Connection) -> str | None:
+    is_allowed = func.has_function_privilege("pg_export_snapshot()", "EXECUTE")
+    if not connection.scalar(select(is_allowed)):
+        return None
+    return str(connection.scalar(select(func.pg_export_snapshot())))
+
+
+def take_locks(connection: Connection, query: str) -> None:
+    """Or give up: a load that waits for our first session would keep this one waiting for ever."""
+    set_for_transaction(connection, {"lock_timeout": "1s"})
+    with closing(connection.connection.cursor()) as cursor:
+        execute(cursor, f"EXPLAIN {query}")
 
 
 def side_by_side(

@@ -1,5 +1,6 @@
 """The time limit, and stopping a running query."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,10 @@ class Watch:
         self._deadline = time.monotonic() + limit.total_seconds()
         self._cancelled = cancelled
         self.places = places
+
+    @property
+    def milliseconds(self) -> int:
+        return math.ceil(self.limit.total_seconds() * 1000)
 
     @property
     def is_over(self) -> bool:

@@ -14,15 +14,17 @@ import pytest
 from scipy.special import expit
 
 from monitor.alerts import Alert, Event, Notice
-from monitor.counts import EVERYONE, Level
-from monitor.evaluate.findings import evaluate
+from monitor.counts import EVERYONE, Level, WindowCounts
+from monitor.evaluate.findings import evaluate, evaluate_periods
 from monitor.evaluate.signal import Kind, Signal
 from monitor.report import formats, render_mail
 from monitor.report.sentences import first_screen
 from monitor.windows import Window
+from tests.support.clinics import study_of
 from tests.support.hospital import Practice, after, changing, model_of, simulate
 from tests.support.programs import ROOT
 from tests.support.reports import NOW, PROVENANCE, Page, drawn, findings_of
+from tests.support.tallies import tally_of
 
 
 @cache
@@ -117,6 +119,23 @@ def test_every_status_is_put_in_words_and_the_whole_report_renders(words):
     assert not re.search(r"\b(None|nan|inf)\b(?! (of|is))| [,.;]\s", page.text)
     assert page.text.count("does not say what they should do") == 1
     assert "outcome" not in page.text.lower()
+
+
+@pytest.mark.parametrize(
+    ("later", "words"),
+    [
+        ("Half of patients are treated at 30", r"down from 9[\d.]+% [^.]* \(extrapolated\)\."),
+        ("not reached: fewer than half", r"would have been treated at [^;]* \(extrapolated\);"),
+    ],
+)
+def test_an_extrapolated_earlier_threshold_is_not_told_as_seen(later, words):
+    split = date(2013, 1, 1)
+    windows = Window(date(2010, 1, 1), split), Window(split, date(2016, 1, 1))
+    periods = []
+    for window, status in zip(windows, ("which lies outside the scores seen", later), strict=True):
+        scores, treated, _ = drawn(STATUSES[status])
+        periods.append(WindowCounts(window, {EVERYONE: tally_of(scores, treated)}, min(scores)))
+    assert re.search(words, said(evaluate_periods(study_of(split=split), periods)))
 
 
 def test_nobody_treated_is_said_where_counts_need_no_protection():

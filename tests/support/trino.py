@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import psycopg
 import pytest
 import sqlalchemy
 from sqlalchemy.exc import DBAPIError
@@ -29,6 +30,8 @@ class Trino:
 
     def __enter__(self):
         self._configure()
+        with psycopg.connect(str(self.postgres)) as connection:
+            connection.execute("CREATE TABLE ready AS SELECT 1 AS one")
         command = [sys.executable, self.home / "bin" / "launcher.py", "run"]
         command += ["--etc-dir", self.folder / "etc", "--data-dir", self.folder / "data"]
         with (self.folder / "log").open("w") as log:
@@ -59,7 +62,8 @@ class Trino:
     def _is_ready(self):
         if "SERVER STARTED" not in (self.folder / "log").read_text():
             return False
-        try:
+        try:  # a node answers before it has announced its catalogs, so this reads from one
+            self.run("TABLE postgres.public.ready")
             return bool(self.run("CREATE TABLE memory.default.ready AS SELECT 1 AS one"))
         except DBAPIError:
             return False

@@ -169,7 +169,7 @@ class Database(Relation):
             rows = cursor.fetchall()
             names, codes = ([one[n] for one in cursor.description] for n in (0, 1))
         if name == "postgresql":
-            return names, [_POSTGRESQL_KINDS.get(code, Kind.OTHER) for code in codes]
+            return names, [POSTGRESQL_KINDS.get(code, Kind.OTHER) for code in codes]
         if name == "sqlite":
             return names, [Kind.TEXT] * len(names)
         if name == "trino":
@@ -203,7 +203,7 @@ class Database(Relation):
 
 
 # By type OID. A char(n) is left out: its padding must go through a cast to text.
-_POSTGRESQL_KINDS = {
+POSTGRESQL_KINDS = {
     16: Kind.BOOLEAN,
     **dict.fromkeys((20, 21, 23), Kind.INTEGER),
     **dict.fromkeys((25, 1043), Kind.TEXT),

@@ -27,7 +27,7 @@ from monitor.stats.tally import Floats, Ints
 # Groups are crossed while that gives at most this many combinations, since one pass over the
 # rows costs less than several. Past it, cells grow with the sum of the levels.
 _MOST_CROSSED = 24
-_MOST_CROSSED_UNBINNED = 48
+_MOST_CROSSED_UNBINNED = 48  # Table 1 has no score bins to multiply its cells
 PLACE = "place"  # a row's window; -1 or past the last if it is outside them, NULL if undated
 WINDOW = "window_number"  # the same, but NULL unless the row is counted
 DOUBT = "doubt"

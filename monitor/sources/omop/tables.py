@@ -26,6 +26,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeEngine
 
+from monitor.sources.database import POSTGRESQL_KINDS
+from monitor.sources.dialects import Kind
 from monitor.sources.places import Places
 from monitor.sources.shares import InShare
 from monitor.sources.spellings import UnlessBlank
@@ -56,12 +58,12 @@ _TYPE_BY_ENDING: dict[str, type[TypeEngine[Any]]] = {
     "name": String,
     "value": String,
 }
-_INT2, _INT4, _INT8 = 21, 23, 20  # PostgreSQL's type codes
+_INT4 = 23  # PostgreSQL's type code
 
 
 class _Found(NamedTuple):
     spelling: str
-    type_code: object
+    type_code: Any
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,8 @@ def find_tables(
             f"The OMOP CDM lacks {', '.join(missing)}. Set `schema` to the schema that holds "
             "`person`; if the vocabulary sits in another, set `rules.vocabulary_schema`.",
         )
-    is_divisible = connection.dialect.name == "postgresql" and id_types <= {_INT2, _INT4, _INT8}
+    has_whole_ids = all(POSTGRESQL_KINDS.get(code) is Kind.INTEGER for code in id_types)
+    is_divisible = connection.dialect.name == "postgresql" and has_whole_ids
     if is_divisible:
         tables = {name: _in_share(name, view) for name, view in tables.items()}
     return Cdm(tables, tuple(absent), is_divisible)

@@ -141,6 +141,7 @@ class Timeline:
             reading=reading,
             **{name: measured[column] for name, column in _COPIED.items()},
         )
+        # The date's bound drops undated rows, so the costlier test in `_records` is not needed.
         day = DayNumber(measured.measurement_date).label("day")
         return select(measured.person_id, day, *facts).where(
             among(concept, self.sets["total_cholesterol"] | self.sets["hdl"] | pressures),

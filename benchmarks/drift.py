@@ -107,16 +107,16 @@ def from_tallies(case, seed, database):
         ):
             first = None  # not pinned on this level alone
     else:
-        first = _first_standing(record, case.kind)
+        first = _first_active(record, case.kind)
     return _result(model, first, signals)
 
 
 def _result(model, alarm, signals):
-    kinds = [signal.kind for signal in signals.standing]
+    kinds = [signal.kind for signal in signals.active]
     return {"delay": _delay(model, alarm), "faults": len(signals.faults), "kinds": kinds}
 
 
-def _first_standing(record, kind):
+def _first_active(record, kind):
     """These kinds keep no history, so each cycle is replayed."""
     kinds = (kind, SignalKind.DRIFT) if kind is SignalKind.EARLY_DRIFT else (kind,)
     for count, counts in enumerate([*record.closed, *record.early], 1):
@@ -127,7 +127,7 @@ def _first_standing(record, kind):
 
 
 def _stands(signals, *kinds):
-    return any(signal.kind in kinds for signal in signals.standing)
+    return any(signal.kind in kinds for signal in signals.active)
 
 
 def _delay(model, alarm):

@@ -32,7 +32,7 @@ def onset(practice, seed, *, when_raised):
     signals = judge(record)
     if when_raised and (active := signals.drift[EVERYONE]):
         signals = judge(after(record, [c.window for c in record.closed].index(min(active)) + 1))
-    for signal in signals.standing:
+    for signal in signals.active:
         if signal.kind is SignalKind.DRIFT:
             found = signal.change.onset
             return [found.shape, f"covers: {found.earliest <= CHANGE <= found.latest}"]

@@ -214,7 +214,7 @@ def monitoring(generators, _):
                 day = closed[look - 1].window.end
                 now = datetime.combine(day, time(), UTC)
                 found = evaluate(ModelHistory(model, closed[:look], now, day, outcomes_through=day))
-                kinds |= {str(signal.kind) for signal in found.signals.standing}
+                kinds |= {str(signal.kind) for signal in found.signals.active}
             raised.update(kinds)
         print(f"  {name}: {dict(raised)}", flush=True)
 

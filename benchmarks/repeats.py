@@ -49,7 +49,7 @@ def streams(series):
             frame = wards.with_orders(*wards.eras((12, {}), change, every=240, seed=seed)[:2])
             found = wards.findings_of(model, wards.by_month(frame, model, 12 + change[0]))
             first = wards.first_drift(found)
-            kinds = tuple(str(signal.kind) for signal in found.signals.standing)
+            kinds = tuple(str(signal.kind) for signal in found.signals.active)
             results.setdefault(name, Counter())[first and first - 11, kinds] += 1
     for name, counts in results.items():
         print(f"{name}: (month of the first drift, signals at the end) {dict(counts)}")
@@ -66,7 +66,7 @@ def return_visits(series):
             findings = wards.findings_of(model, wards.by_month(frame, model, 60))
             found.append(findings.current.fit().majority.value)
             firsts.append((first := wards.first_drift(findings)) and first - 35)
-            others.update(str(signal.kind) for signal in findings.signals.standing)
+            others.update(str(signal.kind) for signal in findings.signals.active)
         print(
             f"{name}: {min(found):.1%} to {max(found):.1%}, mean {np.mean(found):.1%}; first "
             f"drift by month of year 4 {dict(Counter(firsts))}; signals at the end {dict(others)}"

@@ -59,8 +59,8 @@ def advance(
     `unsettled` holds the open alerts, and the resolved ones whose end is still untold. What
     cannot be told now, under a silence or without mail, is told once it can.
     """
-    standing = verdicts.standing
-    signals = {(signal.kind, signal.level): signal for signal in standing}
+    active = verdicts.active
+    signals = {(signal.kind, signal.level): signal for signal in active}
     # A time in the future was set by a wrong clock, and would put off every later notice.
     unsettled = [
         replace(a, notified_at=a.notified_at and min(a.notified_at, now)) for a in unsettled
@@ -79,7 +79,7 @@ def advance(
     confirmed = any(
         alert.kind is SignalKind.EARLY_DRIFT and alert.resolved_at and alert.notified_at
         for alert in alerts
-    ) and any(signal.kind is SignalKind.DRIFT for signal in standing)
+    ) and any(signal.kind is SignalKind.DRIFT for signal in active)
     notices = []
     for index, alert in enumerate(alerts):
         if alert.resolved_at:

@@ -137,7 +137,7 @@ class Disclosure(CellCountRule):
         curve = fit.equation
         if curve and (curve.slope is None or not self._sides_are_large(fit)):
             curve = self.curve(fit, self.bins(at.tally, [*at.ranked, cutoff]))
-        if chance := curve.chance_at(cutoff) if curve else None:
+        if chance := curve.probability_at(cutoff) if curve else None:
             chance = Estimate(*self._on_line(fit, *astuple(chance)))
         return DisclosedCutoff(
             cutoff,

@@ -54,7 +54,7 @@ class AlertEffect:
     def now(self) -> Impact:
         """The headline's windows under the operating point, or those since the jump faded."""
         start, signals = self.point.since, self.findings.signals
-        for signal in signals.standing if signals else ():
+        for signal in signals.active if signals else ():
             if signal.kind is SignalKind.ALERT_FATIGUE:
                 start = date.fromisoformat(str(signal.facts["latest_from"]))
         if signals is None and start <= self.headline.span.start:

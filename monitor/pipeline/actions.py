@@ -32,14 +32,14 @@ def accept_baseline(
 def acknowledge(store: Store, action: Action, kind: str | None) -> list[Alert]:
     name = action.model
     with locked(store.engine, name), store.writing() as connection:
-        standing = state.alerts_where(connection, model=name, resolved_at=None).get(name, [])
+        active = state.alerts_where(connection, model=name, resolved_at=None).get(name, [])
         chosen = [
             replace(alert, acknowledged_at=alert.acknowledged_at or action.at)
-            for alert in standing
+            for alert in active
             if kind in (None, alert.kind, label(alert))
         ]
         if not chosen:
-            kinds = ", ".join(sorted({alert.kind for alert in standing})) or "none"
+            kinds = ", ".join(sorted({alert.kind for alert in active})) or "none"
             raise MonitorError(f"{name} has no such alert to acknowledge. Open alerts: {kinds}.")
         state.save_alerts(connection, name, chosen)
         state.add_action(connection, action)

@@ -91,7 +91,7 @@ def _chosen(alerts: list[Alert], number: int) -> Alert:
 
 
 def _signal_of(alert: Alert, findings: Findings) -> Signal | None:
-    active = findings.signals.standing if findings.signals else ()
+    active = findings.signals.active if findings.signals else ()
     return next((s for s in active if (s.kind, s.level) == (alert.kind, alert.level)), None)
 
 

@@ -23,7 +23,7 @@ def propose_baseline(history: ModelHistory, start: date | None) -> Proposal:
         raise MonitorError(f"{name} has no closed window after its baseline to accept.")
     if start is None:
         signals = evaluate(history).signals
-        active = signals.standing if signals else []
+        active = signals.active if signals else []
         change = next((s.change for s in active if s.kind is SignalKind.DRIFT), None)
         if change is None:
             raise MonitorError(f"{name} has no drift alert. Give the start with --from.")

@@ -184,7 +184,7 @@ def _evaluated(
         return update, stored, evaluate(stored.history(as_of, horizon, update.held_back))
 
     def active(findings: Findings) -> set[object]:
-        return {(signal.kind, signal.level) for signal in (findings.signals or Signals()).standing}
+        return {(signal.kind, signal.level) for signal in (findings.signals or Signals()).active}
 
     in_full = after(update)
     found = active(in_full[-1])

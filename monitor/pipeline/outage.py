@@ -48,12 +48,12 @@ def as_of_now(connection: Connection, model: Model, signals: Signals) -> Signals
     """The last cycle's signals, marked as out of date if the cycles since have failed."""
     if state.state_of(connection, model.name).error is None:
         return signals
-    active, unjudged = [*signals.standing], {**signals.cannot_judge}
+    active, unjudged = [*signals.active], {**signals.cannot_judge}
     is_told = state.alerts_where(connection, model=model.name, kind=STOPPED.value, resolved_at=None)
     if is_told and (since := _failing_since(connection, model)):
         active.append(_signal(model, since))
     unjudged[SignalKind.DRIFT] = CannotJudge.CYCLE_FAILED
-    return replace(signals, standing=active, cannot_judge=unjudged)
+    return replace(signals, active=active, cannot_judge=unjudged)
 
 
 def _failing_since(connection: Connection, model: Model) -> datetime | None:

@@ -124,7 +124,7 @@ def _without_codes(codes: Codes, plan: Plan, request: Request) -> PlannedCount:
         raise error
     reading = reading.model_copy(update={"missing_values": (*reading.missing_values, *entries)})
     request = replace(request, study=request.study.model_copy(update={"reading": reading}))
-    counted, plan = count_in(plan.reader.relation, plan.decisions.required, request)
+    counted, plan = count_in(plan.context.relation, plan.decisions.required, request)
     notice = f"{error} Until then it is read as missing."
     return PlannedCount(replace(counted, notices=(*counted.notices, notice)), plan)
 

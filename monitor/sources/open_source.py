@@ -7,10 +7,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from monitor.config.source import Source
-from monitor.sources.columns import RequiredColumns, event_columns
+from monitor.sources.columns import ColumnRef, RequiredColumns, event_columns
 from monitor.sources.deadline import Deadline
 from monitor.sources.messages import ErrorContext
-from monitor.sources.readers.relation import ColumnRef, Relation
+from monitor.sources.readers.relation import Relation
 from monitor.sources.readers.where import keep_rows, where_columns
 from monitor.sources.request import Frame, Request
 lazy from monitor.sources.omop.cohort import build_cohort

@@ -37,7 +37,7 @@ def review_rows(
         shown = _shown_columns(plan, _finding(plan, treated_below, untreated_from))
         keys = [plan.key(part) for parts in required.groups.values() for part in parts]
         named = {f"shown_{name}": value for name, value in shown.items()}
-        rows = plan.reader.steps.select(named | {key: plan.columns[key] for key in keys})
+        rows = plan.context.steps.select(named | {key: plan.columns[key] for key in keys})
         listed = rows.cte("tm_listed")
         statement = select(listed).where(listed.c.shown_finding.is_not(None))
         order = [
@@ -45,7 +45,7 @@ def review_rows(
         ]
         found = relation.rows(statement.order_by(*order).limit(MAX_ROWS + 1))
     if len(found) > MAX_ROWS:
-        raise plan.reader.errors.error(
+        raise plan.context.errors.error(
             "source", f"There are more than {MAX_ROWS:,} rows to review. Choose a shorter period."
         )
     spelt = {
@@ -79,11 +79,11 @@ def _shown_columns(plan: Plan, finding: Value) -> dict[str, Value]:
     decisions, required = plan.decisions, plan.decisions.required
     patient, clinician = required.person, required.roles.get("clinician")
     columns = {
-        "patient": None if patient is None else plan.reader.text(patient),
+        "patient": None if patient is None else plan.context.text(patient),
         "time": None if decisions.time is None else decisions.time.local,
         "score": decisions.score,
         "finding": finding,
-        "clinician": None if clinician is None else plan.reader.text(clinician),
+        "clinician": None if clinician is None else plan.context.text(clinician),
     }
     return {name: value for name, value in columns.items() if value is not None}
 

@@ -102,18 +102,18 @@ class _Profile:
 
     def __init__(self, family: Family, score: Floats, treated: Floats, n: Floats) -> None:
         self._family, self._score, self._counts = family, score, (treated, n)
-        self.chance = cache(self._chance)
+        self.probability = cache(self._probability)
         search = minimize_scalar(self.deviance, bounds=family.shapes, options={"xatol": 0.03})
         self.best = float(search.x)
 
     def form(self, shape: float) -> Form:
         return self._family.form(shape, (self._score[0], self._score[-1]))
 
-    def _chance(self, shape: float) -> Floats:
+    def _probability(self, shape: float) -> Floats:
         return _logistic(self.form(shape), self._score, *self._counts)
 
     def deviance(self, shape: float) -> float:
-        return _deviance(self.chance(shape), *self._counts)
+        return _deviance(self.probability(shape), *self._counts)
 
     def limit(self, end: float) -> float:
         """The last shape, going towards this end of the range, inside the profile interval."""
@@ -127,7 +127,7 @@ class _Profile:
 
 def _best_of_family(family: Family, score: Floats, treated: Floats, n: Floats) -> Floats:
     profile = _Profile(family, score, treated, n)
-    return profile.chance(profile.best)
+    return profile.probability(profile.best)
 
 
 def _thresholds(

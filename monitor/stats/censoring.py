@@ -17,7 +17,7 @@ from monitor.stats.tally import Floats, Ints, sum_by
 
 FOLLOWED_IN_A_STRATUM = 30
 # With fewer followed to the horizon, a handful would stand for everyone.
-FEWEST_FOLLOWED, LEAST_SHARE_FOLLOWED = 10, 0.05
+MIN_FOLLOWED, MIN_SHARE_FOLLOWED = 10, 0.05
 NEGLIGIBLE_LOSS = 0.01  # of the patients without the outcome
 _STEPS, _MOST_STEPS = 24, 60
 
@@ -56,11 +56,11 @@ class FollowUp:
 
     @property
     def has_some_followed(self) -> bool:
-        return self.followed >= LEAST_SHARE_FOLLOWED * (self.followed + self.censored)
+        return self.followed >= MIN_SHARE_FOLLOWED * (self.followed + self.censored)
 
     @property
     def reaches_horizon(self) -> bool:
-        return not self.censored or (self.has_some_followed and self.followed >= FEWEST_FOLLOWED)
+        return not self.censored or (self.has_some_followed and self.followed >= MIN_FOLLOWED)
 
 
 def pool_follow_up(parts: Iterable[FollowUp]) -> FollowUp | None:
@@ -102,7 +102,7 @@ def censoring_weights(table: FollowUp | None, scores: Floats) -> Weights:
     np.add.at(counts, cells, np.column_stack([table.n, table.events, table.unseen]))
     located = np.maximum(np.searchsorted(lows, scores, side="right") - 1, 0)
     for arm, own in enumerate(counts):
-        if own[:, -1, 0].sum() < FEWEST_FOLLOWED:
+        if own[:, -1, 0].sum() < MIN_FOLLOWED:
             own = counts.sum(axis=0)
         starts = run_starts(own[:, -1, 0], FOLLOWED_IN_A_STRATUM)
         stratum = np.searchsorted(starts, located, side="right") - 1

@@ -133,7 +133,9 @@ def _as_a_line(curve: TreatmentCurve, scores: Floats) -> Equation:
     def invert(log_odds: Floats) -> Floats:
         return np.array(curve.crossing(float(expit(log_odds))) if curve.rises else None, float)
 
-    form = Form(curve.form.name, lambda s: logit(np.clip(curve.chance(s), 1e-4, 1 - 1e-4)), invert)
+    form = Form(
+        curve.form.name, lambda s: logit(np.clip(curve.probability(s), 1e-4, 1 - 1e-4)), invert
+    )
     observed = float(scores.min()), float(scores.max())
     return Equation(form, curve.scale, 0, 1, curve.brier, 0.5, observed, Uncertainty(np.eye(3)))
 

@@ -201,12 +201,12 @@ def _by_clinician(
     # Panels' bins are wider than strata, so a smooth curve says what to expect of them.
     cells = panels.cells()
     curve = fit_curve(tally, scale, cutoffs)
-    residual = cells.treated - (curve.chance(cells.score) if curve else cells.treated)
+    residual = cells.treated - (curve.probability(cells.score) if curve else cells.treated)
     residual -= np.average(residual, weights=cells.n)
     if tally.moves and curve:
         # A shift in log-odds moves the excess over a stream's moves more than that over its cells.
-        chance, after = curve.chance(cells.score), curve.chance(tally.moves.score)
-        before = np.nan_to_num(curve.chance(tally.moves.previous))
+        chance, after = curve.probability(cells.score), curve.probability(tally.moves.score)
+        before = np.nan_to_num(curve.probability(tally.moves.previous))
         by_moves = tally.moves.n @ ((after - before) * ratio(1 - after, 1 - before)) / tally.total
         residual *= by_moves * panels.patients.sum() / (cells.n @ (chance * (1 - chance)))
     return weights[strata.locate(cells.score)] * residual[:, None], cells.n, panels.clinician

@@ -34,8 +34,8 @@ class TreatmentCurve(Protocol):
     def brier(self) -> float: ...
     @property
     def rises(self) -> bool: ...
-    def chance(self, scores: Floats) -> Floats: ...
-    def chance_at(self, score: float) -> Estimate | None: ...
+    def probability(self, scores: Floats) -> Floats: ...
+    def probability_at(self, score: float) -> Estimate | None: ...
     def crossing(self, chance: float) -> float | None:
         """The value of `threshold_at`, without the work of its interval."""
 
@@ -61,10 +61,10 @@ class Equation:
     def rises(self) -> bool:
         return self.slope > self.uncertainty.margin(np.array([0.0, 1.0, 0.0]))
 
-    def chance(self, scores: Floats) -> Floats:
+    def probability(self, scores: Floats) -> Floats:
         return np.asarray(expit(self.intercept + self.slope * self.form.transform(scores)))
 
-    def chance_at(self, score: float) -> Estimate | None:
+    def probability_at(self, score: float) -> Estimate | None:
         x = float(self.form.transform(np.array(score)))
         if np.isnan(x):
             return None
@@ -160,10 +160,10 @@ def fit_design(
     """The line, and the form's jumps if it has any, fitted to the windows' pooled cells."""
     coefficients, bread = fit_cells(cells, form)
 
-    def chance(scores: Floats) -> Floats:
+    def probability(scores: Floats) -> Floats:
         return np.asarray(expit(form.design(scores) @ coefficients))
 
-    brier = float(np.average((cells.treated - chance(cells.score)) ** 2, weights=cells.n))
+    brier = float(np.average((cells.treated - probability(cells.score)) ** 2, weights=cells.n))
     total = sum(window.total for window in windows)
     share = sum(window.total_treated for window in windows) / total
 
@@ -178,7 +178,7 @@ def fit_design(
         scale,
         intercept=float(coefficients[0]),
         slope=float(coefficients[1]),
-        brier=brier if cells.previous is None else brier_by_move(windows, chance),
+        brier=brier if cells.previous is None else brier_by_move(windows, probability),
         share=share,
         observed=(float(cells.score.min()), float(cells.score.max())),
         uncertainty=Uncertainty((each.T * cells.n) @ each, spreads(influence, windows, panels)),

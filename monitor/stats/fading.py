@@ -18,7 +18,7 @@ FADED, RECOVERED = 2 / 3, 5 / 6  # of the earlier jump
 CLEAR_ERRORS = 3.0
 # Even a steady alert is followed more in some months than in others: by this share of its jump,
 # unless the periods so far show more.
-LEAST_VARIATION = 0.15
+MIN_VARIATION = 0.15
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def fading(
         # The largest change from one period to the next may be the fade itself.
         seen = np.sort(beyond_chance[: int(np.max(later[1])) - 1])
         seen = seen[np.isfinite(seen)][:-1]
-        between = np.maximum(seen.mean() if len(seen) else 0, (LEAST_VARIATION * was) ** 2)
+        between = np.maximum(seen.mean() if len(seen) else 0, (MIN_VARIATION * was) ** 2)
         lengths = earlier[1] - earlier[0], later[1] - later[0]
         return np.asarray(
             (was - now) / np.sqrt(variance + own + between * sum(1 / n for n in lengths))

@@ -110,10 +110,10 @@ class MonotoneCurve:
         rank, share = np.cumsum(n) - n / 2 - n.sum() / 2, treated.sum() / n.sum()
         return bool(rank @ treated > Z * np.sqrt(share * (1 - share) * (n @ rank**2)) > 0)
 
-    def chance(self, scores: Floats) -> Floats:
+    def probability(self, scores: Floats) -> Floats:
         return np.asarray(self._fitted[self._bin(scores)])
 
-    def chance_at(self, score: float) -> Estimate | None:
+    def probability_at(self, score: float) -> Estimate | None:
         """None outside the scores seen, where this form says nothing."""
         if not self._has(score):
             return None
@@ -216,11 +216,11 @@ def _with_pooled_ends(tally: Tally, peak: int) -> tuple[Tally, int]:
 def _level_margin(curve: MonotoneCurve, windows: Sequence[Tally], panels: Panels | None) -> float:
     """Half the 95% interval that windows and clinicians alone give the curve's level."""
     tally = pool(windows)
-    chance = curve.chance(tally.score)
+    chance = curve.probability(tally.score)
     information = float(tally.n @ (chance * (1 - chance)))
 
     def influence(cells: Cells) -> Floats:
-        return ((cells.treated - curve.chance(cells.score)) / information)[:, None]
+        return ((cells.treated - curve.probability(cells.score)) / information)[:, None]
 
     own = np.array([[1 / information]])
     critical = Uncertainty(own, spreads(influence, windows, panels)).critical(np.ones(1))

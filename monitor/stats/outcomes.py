@@ -13,8 +13,8 @@ from monitor.stats.tally import Floats, Ints, Tally
 
 UNTREATED_IN_A_BAND = 20
 # Where a smaller share is untreated, they are exceptions and cannot stand for the rest.
-LEAST_SHARE_UNTREATED = 0.05
-MOST_UNSUPPORTED = 0.05  # of the patients, and of their outcomes, may lie in such bands
+MIN_SHARE_UNTREATED = 0.05
+MAX_UNSUPPORTED = 0.05  # of the patients, and of their outcomes, may lie in such bands
 _CLEARLY = 2.58  # standard errors
 _BANDS = 0.12  # standard deviations of score
 
@@ -131,8 +131,8 @@ class Outcomes:
             np.add.reduceat(column, starts)
             for column in (tally.n, tally.n - tally.treated, self.weighted[:, 1].sum(axis=0))
         )
-        is_rare = untreated < LEAST_SHARE_UNTREATED * n
-        if any(part[is_rare].sum() > MOST_UNSUPPORTED * part.sum() for part in (n, events)):
+        is_rare = untreated < MIN_SHARE_UNTREATED * n
+        if any(part[is_rare].sum() > MAX_UNSUPPORTED * part.sum() for part in (n, events)):
             return None
         weight = np.repeat(ratio(n, untreated), np.diff(starts, append=len(known)))
         by_arm = np.array([weight, np.zeros_like(weight)])[:, None]

@@ -27,7 +27,7 @@ class Curve:
     def log_odds(self, scores: Floats) -> Floats:
         return np.asarray(self.design(scores) @ self.coefficients)
 
-    def chance(self, scores: Floats) -> Floats:
+    def probability(self, scores: Floats) -> Floats:
         return np.asarray(expit(self.log_odds(scores)))
 
 

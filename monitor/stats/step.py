@@ -74,11 +74,11 @@ class StepEquation:
     def _line_rises(self) -> bool:
         return self.pieces[0].rises
 
-    def chance(self, scores: Floats) -> Floats:
-        return np.choose(self._piece(scores), [piece.chance(scores) for piece in self.pieces])
+    def probability(self, scores: Floats) -> Floats:
+        return np.choose(self._piece(scores), [piece.probability(scores) for piece in self.pieces])
 
-    def chance_at(self, score: float) -> Estimate | None:
-        return self.pieces[int(self._piece(np.array(score)))].chance_at(score)
+    def probability_at(self, score: float) -> Estimate | None:
+        return self.pieces[int(self._piece(np.array(score)))].probability_at(score)
 
     def crossing(self, chance: float) -> float | None:
         return self._first(float(logit(chance)), side=0)

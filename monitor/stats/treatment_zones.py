@@ -30,7 +30,7 @@ def zones(tally: Tally, equation: TreatmentCurve, rare: float) -> Zones | None:
         return None
     # Comparing probabilities works even where a threshold lies off the scale.
     # A zone ends at a first crossing, even if the curve falls again.
-    chance = np.maximum.accumulate(equation.chance((tally.low + tally.high) / 2))
+    chance = np.maximum.accumulate(equation.probability((tally.low + tally.high) / 2))
     below, above = chance < rare, chance >= 0.5
     parts = map(tally.where, (below, ~below & ~above, above))
     counts = (Zone(part.total_treated, part.total - part.total_treated) for part in parts)

@@ -66,7 +66,7 @@ def turnover(earlier: Panels, later: Panels, curve: Curve) -> Turnover:
 def _rates(panels: Panels, everyone: Ints, curve: Curve) -> Floats:
     """For each clinician: patients, the share treated beyond the curve's, and its variance."""
     cells, number = panels.cells(), np.searchsorted(everyone, panels.clinician)
-    residual = cells.treated - curve.chance(cells.score)
+    residual = cells.treated - curve.probability(cells.score)
     n = np.bincount(number, panels.patients, len(everyone))
     first, second = (np.bincount(number, cells.n * residual**k, len(everyone)) for k in (1, 2))
     size = np.maximum(n, 1)

@@ -55,7 +55,7 @@ class View:
         self.is_monitored = findings.signals is not None
         self.cannot_judge, self.sensitivity = self._signals.cannot_judge, self._signals.sensitivity
         self.state = ModelState.of(
-            [signal.kind for signal in self._signals.standing],
+            [signal.kind for signal in self._signals.active],
             self.cannot_judge,
             is_compared="baseline" in findings.contrasts,
             is_failing=CannotJudge.CYCLE_FAILED in self.cannot_judge.values(),
@@ -166,7 +166,7 @@ class View:
     @cached_property
     def disparities(self) -> list[DisclosedSignal]:
         """The subgroups that the score fails or that are treated far differently."""
-        found = self._signals.standing if self.is_monitored else in_an_analysis(self._findings)
+        found = self._signals.active if self.is_monitored else in_an_analysis(self._findings)
         return [self._rule.signal(signal) for signal in found if signal.ratio]
 
     @property
@@ -196,7 +196,7 @@ class View:
     def signals(self) -> list[DisclosedSignal]:
         """The active ones, worst first."""
         ordered = sorted(
-            self._signals.standing, key=lambda signal: list(SignalKind).index(signal.kind)
+            self._signals.active, key=lambda signal: list(SignalKind).index(signal.kind)
         )
         return [self._rule.signal(signal) for signal in ordered]
 

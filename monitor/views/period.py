@@ -100,7 +100,7 @@ class DisclosedPeriod:
         """The fitted probability of treatment."""
         if not (equation := self._rule.curve(self._practice.fit(), self.bins)):
             return None
-        return band_of([self._rule.estimate(equation.chance_at(score)) for score in scores])
+        return band_of([self._rule.estimate(equation.probability_at(score)) for score in scores])
 
     @property
     def zones(self) -> DisclosedZones | None:

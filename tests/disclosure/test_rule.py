@@ -157,7 +157,7 @@ def test_a_larger_one_has_the_true_rate_threshold_and_a_coarser_line():
     fit, shown = practice.fit(), PUBLISHED.fit(practice.fit())
     assert shown.rate.value == float(f"{fit.rate.value:.3g}")
     assert shown.slope == float(f"{fit.equation.slope:.2g}")
-    chance = fit.equation.chance_at(0.075).value
+    chance = fit.equation.probability_at(0.075).value
     assert PUBLISHED.cutoff(practice.at(0.075)).chance.value == float(f"{chance:.2g}")
 
 

@@ -134,7 +134,7 @@ def test_a_clinician_with_few_treated_keeps_a_flag_and_loses_the_figures(rule):
 def test_an_alarm_says_whether_the_same_clinicians_changed_or_others_arrived(later, cause):
     before = hospital.Practice(1_000, clinicians=dict.fromkeys(range(20), 0.0))
     findings = evaluate(hospital.simulate(0, hospital.changing(before, clinicians=later), years=4))
-    change = findings.signals.standing[0].change
+    change = findings.signals.active[0].change
     shown = disclosed_turnover(findings, change.span, PUBLISHED)
     assert shown.cause is cause
     total = shown.same_per_1000.value + shown.different_per_1000.value

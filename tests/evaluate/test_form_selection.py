@@ -157,7 +157,7 @@ def test_a_change_of_form_alone_raises_no_alarm():
         counts.tallies[next(iter(counts.tallies))] = practice.tally(rng, int(250 * 1.1**number))
     findings = evaluate(history)
     assert (findings.baseline.form.name, findings.form) == ("log", "step")
-    assert not findings.signals.standing and not any(findings.signals.drift.values())
+    assert not findings.signals.active and not any(findings.signals.drift.values())
     assert not View(findings).contrasts["baseline"].differs
 
 
@@ -166,4 +166,4 @@ def test_the_gap_signal_reads_the_selected_curve():
     findings = evaluate(go_live(np.random.default_rng(0), lambda day: PROTOCOL, **settings))
     papers = findings.current.fit(form=findings.forms.better).majority
     assert papers.low > 0.16 and findings.current.period.span.end == date(2023, 1, 1)
-    assert "operating_point_gap" not in [signal.kind for signal in findings.signals.standing]
+    assert "operating_point_gap" not in [signal.kind for signal in findings.signals.active]

@@ -49,9 +49,9 @@ def test_any_record_gets_a_verdict_in_finite_numbers(
     record = replace(simulate(0, levels, model, years=4), accepted=accepted)
     record = after(record, max(1, round(seen * 4 * model.window.per_year)))
     signals = judge(record)
-    assert not {signal.kind for signal in signals.standing} & signals.cannot_judge.keys()
+    assert not {signal.kind for signal in signals.active} & signals.cannot_judge.keys()
     assert all(w.end > model.baseline.end for stood in signals.drift.values() for w in stood)
-    for signal in signals.standing:
+    for signal in signals.active:
         assert START < signal.raised <= record.horizon
         if change := signal.change:
             practice = change.practice_per_1000

@@ -37,14 +37,14 @@ def test_the_pause_in_support_is_a_data_fault_and_no_drift(tmp_path, score, scal
     )
     assert [window.start for window in signals.faults] == [date(1991, m, 1) for m in range(7, 13)]
     assert not any(signals.drift.values())
-    assert not signals.standing
+    assert not signals.active
 
 
 @pytest.mark.parametrize("window", ["month", "year"])
 def test_the_rise_of_statins_in_nhanes_is_drift_and_its_gaps_are_no_fault(tmp_path, window):
     baseline = "1999-01-01", "2005-01-01"
     signals = verdicts(tmp_path, "nhanes_statins.csv", "pce", baseline, "2021-01-01", window=window)
-    (signal,) = signals.standing
+    (signal,) = signals.active
     assert (signal.kind, signal.level) == (SignalKind.DRIFT, EVERYONE)
     assert signal.change.practice_per_1000.low > 0
     assert not signals.faults

@@ -63,10 +63,10 @@ def test_an_alert_that_some_teams_follow_is_seen_and_more_frequent_scores_are_no
         frame = wards.with_orders(*wards.eras((6, {}), (3, change), every=240)[:2])
         return wards.findings_of(model, wards.by_month(frame, model, 9))
 
-    assert not findings({"every": 40}).signals.standing
+    assert not findings({"every": 40}).signals.active
     found = findings({"followed": 0.3})
     assert wards.first_drift(found) == 6
-    drift = next(signal for signal in found.signals.standing if signal.kind is SignalKind.DRIFT)
+    drift = next(signal for signal in found.signals.active if signal.kind is SignalKind.DRIFT)
     assert drift.change.n == pytest.approx(2400, abs=30)
     assert drift.change.practice_per_1000.low > 0
 

@@ -11,7 +11,7 @@ from tests.support.wards import by_month, findings_of, first_drift, month
 
 
 def kinds(findings):
-    return [signal.kind for signal in findings.signals.standing]
+    return [signal.kind for signal in findings.signals.active]
 
 
 def test_a_new_version_is_news_for_a_while_and_no_drift():

@@ -38,10 +38,10 @@ def test_an_alerts_life(days, told):
         now = datetime(2022, 1, 1, tzinfo=UTC) + timedelta(days=10 * step)
         if "a" in state:
             alerts = [replace(alert, acknowledged_at=now) for alert in alerts]
-        standing = [Signal(kind, date(2022, 1, 1)) for key, kind in KINDS.items() if key in state]
+        active = [Signal(kind, date(2022, 1, 1)) for key, kind in KINDS.items() if key in state]
         unsettled = [alert for alert in alerts if not alert.settled]
         alerts, notices = advance(
-            unsettled, Signals(standing), now, timedelta(days=30), can_notify="z" not in state
+            unsettled, Signals(active), now, timedelta(days=30), can_notify="z" not in state
         )
         heard.append(" ".join(notice.event for notice in notices))
     assert heard == told

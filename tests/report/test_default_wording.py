@@ -65,7 +65,7 @@ def test_copied_templates_word_the_kinds_they_name_and_leave_the_rest_to_the_sig
             facts={"since": "2022-05-01"},
         ),
     ]
-    findings = replace(findings, signals=replace(findings.signals, standing=active))
+    findings = replace(findings, signals=replace(findings.signals, active=active))
     for text in (" ".join(first_screen(View(findings))), Page.of(findings).text):
         assert "Ring Ada" in text
         assert "The moon is full for ward = <b>&" in text

@@ -43,8 +43,8 @@ def said(findings):
     return " ".join(first_screen(View(findings)))
 
 
-def standing(findings, *signals):
-    return replace(findings, signals=replace(findings.signals, standing=signals))
+def with_signals(findings, *signals):
+    return replace(findings, signals=replace(findings.signals, active=signals))
 
 
 def notice(event, kind):
@@ -188,20 +188,20 @@ FACTS = {
 
 @pytest.mark.parametrize("kind", FACTS)
 def test_every_other_alert_is_explained(kind):
-    change = hospital(majority=0.15).signals.standing[0].change
+    change = hospital(majority=0.15).signals.active[0].change
     facts, words = FACTS[kind]
     signal = Signal(kind, date(2023, 6, 1), Level("sex", "female"), change, facts)
-    paragraphs = first_screen(View(standing(hospital(), signal)))
+    paragraphs = first_screen(View(with_signals(hospital(), signal)))
     assert words in " ".join(paragraphs[:2])
     assert " ".join(paragraphs).count(paragraphs[0]) == 1
     drifting = hospital(majority=0.15)
-    assert words in first_screen(View(standing(drifting, signal, *drifting.signals.standing)))[-1]
+    assert words in first_screen(View(with_signals(drifting, signal, *drifting.signals.active)))[-1]
 
 
 def test_an_alarm_that_rests_on_few_patients_gives_no_size():
-    change = replace(hospital(majority=0.15).signals.standing[0].change, treated=7)
+    change = replace(hospital(majority=0.15).signals.active[0].change, treated=7)
     signal = Signal(SignalKind.SUBGROUP_DRIFT, date(2023, 6, 1), Level("sex", "female"), change)
-    assert "The figures are suppressed" in first_screen(View(standing(hospital(), signal)))[1]
+    assert "The figures are suppressed" in first_screen(View(with_signals(hospital(), signal)))[1]
 
 
 def test_faults_their_reasons_and_restatements_are_in_the_report():

@@ -173,8 +173,8 @@ def judge(record):
     return signals(record)
 
 
-def standing(record, kind):
-    return next((signal for signal in judge(record).standing if signal.kind is kind), None)
+def active_signal(record, kind):
+    return next((signal for signal in judge(record).active if signal.kind is kind), None)
 
 
 def sliding(monthly, by=0.29, since=CHANGE, days=730):

@@ -19,5 +19,5 @@ def print_attrition(rows: Attrition) -> None:
     print_rejected(rows)
     for reason, (n, part) in rows.noted.items():
         say(f"Rows counted with {reason}: {SUPPRESSED if n is None else f'{n:,} ({share(part)})'}")
-    for fate, n in rows.events.items():
-        say(f"{fate.capitalize()}: {count(n)}{'' if n is None else ' (rounded)'}")
+    for reason, n in rows.events.items():
+        say(f"{reason.capitalize()}: {count(n)}{'' if n is None else ' (rounded)'}")

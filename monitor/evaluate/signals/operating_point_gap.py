@@ -70,7 +70,7 @@ def _side(fit: Fit, threshold: Threshold, band: tuple[float, float]) -> str | No
     if threshold.status is Status.NOT_REACHED and curve:
         # Off the scale, or beyond the scores seen: the curve stays to one side of a half.
         edges = [min(max(edge, 0), 1) for edge in band] if curve.scale.is_risk else band
-        low, high = map(curve.chance_at, edges)
+        low, high = map(curve.probability_at, edges)
         if high and high.high is not None and high.high < 0.5:
             return "above"
         return "below" if low and low.low is not None and low.low > 0.5 else UNCLEAR

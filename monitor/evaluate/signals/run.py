@@ -29,7 +29,7 @@ def signals(history: ModelHistory) -> Signals:
         elif result:
             active += [result] if isinstance(result, Signal) else result
     return Signals(
-        standing=sorted(active, key=lambda signal: list(SignalKind).index(signal.kind)),
+        active=sorted(active, key=lambda signal: list(SignalKind).index(signal.kind)),
         drift=active_windows(evidence),
         faults=evidence.faulty,
         cannot_judge=cannot_judge,

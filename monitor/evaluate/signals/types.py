@@ -192,7 +192,7 @@ type SignalResult = Signal | Sequence[Signal] | CannotJudge | None
 
 @dataclass(frozen=True)
 class Signals:
-    standing: Sequence[Signal] = ()
+    active: Sequence[Signal] = ()
     # For each level, the closed windows at whose close its drift signal was active.
     drift: Mapping[Level, frozenset[Window]] = field(default_factory=dict)
     faults: Mapping[Window, SignalKind] = field(default_factory=dict)  # these windows feed no test

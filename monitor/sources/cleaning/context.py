@@ -10,10 +10,12 @@ from sqlalchemy import case, func, or_
 
 from monitor.config.model import Study
 from monitor.sources.cleaning.cte_chain import CteChain
-from monitor.sources.engines.base import ColumnType, Engine
+from monitor.sources.columns import ColumnRef
+from monitor.sources.engines.base import Engine
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.expressions import Condition, Value
 from monitor.sources.messages import ErrorContext
-from monitor.sources.readers.relation import ColumnRef, Relation, as_text, folded
+from monitor.sources.readers.relation import Relation, as_text, folded
 
 MISSING_WORDS: tuple[str, ...] = (
     "",

@@ -10,8 +10,8 @@ from sqlalchemy import func, select
 from monitor.config.source import DateOrder
 from monitor.sources.cleaning.context import CleaningContext
 from monitor.sources.cleaning.date_formats import FIELDS, LAST_SHORT_YEAR, NUMERIC
+from monitor.sources.columns import ColumnRef
 from monitor.sources.engines.expressions import int_literal
-from monitor.sources.readers.relation import ColumnRef
 
 _START = re.compile(NUMERIC + "(?![0-9])")
 _MAX_PREFIXES = 1_000_000

@@ -7,9 +7,10 @@ from sqlalchemy import case, func, select
 from monitor.errors import SourceError
 from monitor.sources.cleaning.context import MISSING_WORDS, CleaningContext, spellings, whole_number
 from monitor.sources.cleaning.numbers import is_finite
-from monitor.sources.engines.base import ColumnType
+from monitor.sources.columns import ColumnRef
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.expressions import Value, float_literal, int_literal
-from monitor.sources.readers.relation import ColumnRef, as_text
+from monitor.sources.readers.relation import as_text
 
 YES = ("1", "true", "t", "yes", "y")
 NO = ("0", "false", "f", "no", "n")

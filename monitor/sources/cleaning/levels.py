@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from monitor.counts import MISSING
 from monitor.errors import SourceError
+from monitor.sources.columns import ColumnRef
 from monitor.sources.messages import ErrorContext
-from monitor.sources.readers.relation import ColumnRef
 
 MAX_LEVELS = 200
 MAX_CLINICIANS = 50_000

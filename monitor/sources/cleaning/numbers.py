@@ -6,7 +6,8 @@ from sqlalchemy import and_, case, func, or_, select
 
 from monitor.config.source import DecimalMark
 from monitor.sources.cleaning.context import MISSING_WORDS, CleaningContext
-from monitor.sources.engines.base import ColumnType
+from monitor.sources.columns import ColumnRef
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.expressions import (
     Condition,
     Value,
@@ -15,7 +16,6 @@ from monitor.sources.engines.expressions import (
     int_literal,
     one_if,
 )
-from monitor.sources.readers.relation import ColumnRef
 from monitor.stats.scale import Scale
 
 LARGEST = 1e100  # its square still fits a double

@@ -23,22 +23,22 @@ ROUNDED_ADVICE = (
 _EXACT_UP_TO = {ColumnType.REAL: 2**24, ColumnType.DOUBLE: 2**53}
 
 
-def patient_key(reader: CleaningContext, ref: ColumnRef) -> Value:
+def patient_key(context: CleaningContext, ref: ColumnRef) -> Value:
     """NULL where it is missing."""
-    if reader.kind(ref) is ColumnType.INTEGER:
-        return reader.raw(ref)
-    return reader.let(case((~reader.is_missing(ref), reader.sql.trim(reader.text(ref)))))
+    if context.kind(ref) is ColumnType.INTEGER:
+        return context.raw(ref)
+    return context.let(case((~context.is_missing(ref), context.sql.trim(context.text(ref)))))
 
 
-def as_join_text(reader: CleaningContext, key: Value) -> Value:
+def as_join_text(context: CleaningContext, key: Value) -> Value:
     """The same text for 123, "00123" and "123.0", and for "a7" and "A7"."""
-    sql = reader.sql
-    text = reader.let(func.lower(sql.text(key)))
-    number = reader.let(sql.try_number(case((~text.like("%e%"), text))))
+    sql = context.sql
+    text = context.let(func.lower(sql.text(key)))
+    number = context.let(sql.try_number(case((~text.like("%e%"), text))))
     is_whole = number.between(float_literal(0), float_literal(_EXACT_IN_A_DOUBLE)) & (
         number == floor(number)
     )
-    return reader.let(case((is_whole, sql.text(cast(number, BigInteger))), else_=text))
+    return context.let(case((is_whole, sql.text(cast(number, BigInteger))), else_=text))
 
 
 def is_rounded_id(context: CleaningContext, ref: ColumnRef) -> Condition | None:

@@ -12,7 +12,8 @@ from monitor.sources.cleaning import date_formats
 from monitor.sources.cleaning.context import MISSING_WORDS, CleaningContext
 from monitor.sources.cleaning.date_order import date_order
 from monitor.sources.cleaning.timezones import ZoneRules
-from monitor.sources.engines.base import ColumnType
+from monitor.sources.columns import ColumnRef
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.expressions import (
     DAY,
     Condition,
@@ -23,7 +24,6 @@ from monitor.sources.engines.expressions import (
     int_literal,
     one_if,
 )
-from monitor.sources.readers.relation import ColumnRef
 
 EPOCH = date(1970, 1, 1)
 # Times outside these days are placeholders, such as 1900-01-01 and 9999-12-31.
@@ -71,17 +71,17 @@ class Times:
     """Reads a source's time columns, which share one order of day and month."""
 
     def __init__(
-        self, reader: CleaningContext, columns: Sequence[ColumnRef], rules: ZoneRules
+        self, context: CleaningContext, columns: Sequence[ColumnRef], rules: ZoneRules
     ) -> None:
-        self.reader, self.rules = reader, rules
+        self.context, self.rules = context, rules
         self._compares_times = len(columns) > 1
-        self._texts = [ref for ref in columns if not reader.kind(ref).is_time]
+        self._texts = [ref for ref in columns if not context.kind(ref).is_time]
 
     def read(self, ref: ColumnRef) -> ParsedTime:
-        reader, kind = self.reader, self.reader.kind(ref)
+        context, kind = self.context, self.context.kind(ref)
         if not kind.is_time:
             return self._from_text(ref)
-        seconds = reader.sql.seconds(reader.raw(ref), kind)
+        seconds = context.sql.seconds(context.raw(ref), kind)
         return self._moment(
             ref, *((None, seconds) if kind is ColumnType.INSTANT else (seconds, None))
         )
@@ -97,36 +97,36 @@ class Times:
             )
             elapsed = case((elapsed < float_literal(0), if_negative), else_=elapsed)
         by_calendar = or_(self.is_bare(start), self.is_bare(end))
-        if self.reader.study.follow_up >= _WEEK:
+        if self.context.study.follow_up >= _WEEK:
             # Midnight on the same day is then a date among times. On a ward it is a dosing time.
             by_calendar = or_(by_calendar, end.local == start.day * int_literal(DAY))
         return case((by_calendar, (end.day - start.day) * int_literal(DAY)), else_=elapsed)
 
     def is_bare(self, moment: ParsedTime) -> Condition:
         """A date with no time of day, even where it is stored as a time at midnight."""
-        reader, ref = self.reader, moment.ref
+        context, ref = self.context, moment.ref
         if moment.is_bare is not None:
             return moment.is_bare
-        if reader.kind(ref) is ColumnType.DATE:
+        if context.kind(ref) is ColumnType.DATE:
             return true()
         is_midnight = moment.local == moment.day * int_literal(DAY)
         if self.holds_dates(ref):
             return is_midnight
-        if reader.kind(ref).is_time:
+        if context.kind(ref).is_time:
             return false()
-        return and_(is_midnight, ~reader.text(ref).like("%:%"))
+        return and_(is_midnight, ~context.text(ref).like("%:%"))
 
     def holds_dates(self, ref: ColumnRef) -> bool:
         """As far as the first rows show."""
-        if self.reader.kind(ref) is ColumnType.DATE or self._holds_utc_dates(ref):
+        if self.context.kind(ref) is ColumnType.DATE or self._holds_utc_dates(ref):
             return True
-        return not date_formats.shows_time_of_day(self.reader.relation.sample(ref))
+        return not date_formats.shows_time_of_day(self.context.relation.sample(ref))
 
     def _holds_utc_dates(self, ref: ColumnRef) -> bool:
         """Dates of events stored as midnights in UTC, which a zone would move to the day before."""
-        if ref.key == "columns.time" or self.reader.kind(ref) is ColumnType.DATE:
+        if ref.key == "columns.time" or self.context.kind(ref) is ColumnType.DATE:
             return False
-        sample = [t for t in self.reader.relation.sample(ref) if t.lower() not in MISSING_WORDS]
+        sample = [t for t in self.context.relation.sample(ref) if t.lower() not in MISSING_WORDS]
         try:
             moments = [datetime.fromisoformat(text) for text in sample]
         except ValueError:
@@ -135,57 +135,57 @@ class Times:
 
     def skip_before(self, ref: ColumnRef, start: date) -> None:
         """Leave earlier rows unread where an index can find the others, undated ones included."""
-        reader = self.reader
-        field = reader.relation.fields[ref]
+        context = self.context
+        field = context.relation.fields[ref]
         if field.kind not in (ColumnType.DATE, ColumnType.TIMESTAMP):  # perhaps in another zone
             start -= _ANY_OFFSET
         if field.kind.is_time:
-            old, recent = reader.sql.day(EPOCH + _ANY_OFFSET), reader.sql.day(start)
+            old, recent = context.sql.day(EPOCH + _ANY_OFFSET), context.sql.day(start)
         elif field.kind is ColumnType.INTEGER:
             old, recent = int_literal(19_700_103), int_literal(int(f"{start:%Y%m%d}"))
-        elif reader.sql.has_untyped_columns:
+        elif context.sql.has_untyped_columns:
             # Text that sorts between these begins with its year, whatever the column's other forms.
             old, recent = literal("2000-"), literal(start.isoformat())
         else:
             return
         column = field.column
-        reader.steps.filters.append(or_(column >= recent, column < old, column.is_(None)))
+        context.steps.filters.append(or_(column >= recent, column < old, column.is_(None)))
 
     @cached_property
     def _order(self) -> DateOrder | None:
-        return date_order(self.reader, self._texts)
+        return date_order(self.context, self._texts)
 
     def _from_text(self, ref: ColumnRef) -> ParsedTime:
-        reader, let = self.reader, self.reader.let
-        if not reader.sql.has_regex:
-            raise reader.errors.error(
+        context, let = self.context, self.context.let
+        if not context.sql.has_regex:
+            raise context.errors.error(
                 ref.key,
                 f'"{ref.name}" is not a date or time column, and this engine cannot read one '
                 "from text safely. Cast it in a `query`.",
             )
-        text = let(reader.unless_blank(reader.text(ref)))
+        text = let(context.unless_blank(context.text(ref)))
         # A sparse column may be empty in the first rows; another time column is the best guide.
-        sample = next(filter(None, map(reader.relation.sample, [ref, *self._texts])), [])
+        sample = next(filter(None, map(context.relation.sample, [ref, *self._texts])), [])
         formats = date_formats.quick_formats(sample, self._order)
-        quick = reader.sql.quick_seconds(text, formats) if formats else None
+        quick = context.sql.quick_seconds(text, formats) if formats else None
         if quick is None:
-            parsed = date_formats.parse(reader, text, self._order)
-            if not reader.full_scan:  # a later row may need an order, or contradict this one
-                needs_order = reader.sql.matches(text, f"^ *{date_formats.NUMERIC}")
-                reader.unparsed_rows.append(parsed.wall.is_(None) & needs_order)
+            parsed = date_formats.parse(context, text, self._order)
+            if not context.full_scan:  # a later row may need an order, or contradict this one
+                needs_order = context.sql.matches(text, f"^ *{date_formats.NUMERIC}")
+                context.unparsed_rows.append(parsed.wall.is_(None) & needs_order)
             return self._moment(ref, parsed.wall, parsed.wall - parsed.offset)
         # Placeholders are left in, but a year of two digits must not be taken for the year 22.
         quick = let(quick)
         quick = let(case((quick > float_literal(day_number(date(1000, 1, 1)) * DAY), quick)))
         is_utc = "%z" in formats[0]
-        if not reader.full_scan:
+        if not context.full_scan:
             # In a CASE, so that only the few rows left over meet the slow pattern.
             left_over = case(
-                (quick.is_(None) & text.is_not(None), one_if(date_formats.may_parse(reader, text)))
+                (quick.is_(None) & text.is_not(None), one_if(date_formats.may_parse(context, text)))
             )
-            reader.unparsed_rows.append(left_over == int_literal(1))
+            context.unparsed_rows.append(left_over == int_literal(1))
             return self._moment(ref, *((None, quick) if is_utc else (quick, None)))
-        parsed = date_formats.parse(reader, case((quick.is_(None), text)), self._order)
+        parsed = date_formats.parse(context, case((quick.is_(None), text)), self._order)
         utc = parsed.wall - parsed.offset
         if is_utc:
             return self._moment(ref, parsed.wall, func.coalesce(quick, utc))
@@ -193,7 +193,7 @@ class Times:
 
     def _moment(self, ref: ColumnRef, wall: Value | None, utc: Value | None) -> ParsedTime:
         """From a row's time in UTC where it has one, and else from its wall-clock time."""
-        let, rules = self.reader.let, self.rules
+        let, rules = self.context.let, self.rules
         readings = []
         if utc is not None:
             utc = let(utc)

@@ -28,8 +28,7 @@ from sqlalchemy import (
 )
 
 from monitor.sources.deadline import Deadline
-from monitor.sources.engines.column_types import BY_PYTHON_TYPE
-from monitor.sources.engines.column_types import ColumnType as ColumnType
+from monitor.sources.engines.column_types import BY_PYTHON_TYPE, ColumnType
 from monitor.sources.engines.expressions import (
     DAY,
     Condition,

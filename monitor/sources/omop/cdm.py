@@ -24,7 +24,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import TypeEngine
 
-from monitor.sources.engines.base import ColumnType, Engine
+from monitor.sources.engines.base import Engine
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.functions import UnlessBlank
 from monitor.sources.messages import ErrorContext
 from monitor.sources.readers.database import not_granted

@@ -16,7 +16,7 @@ from monitor.sources.cleaning.patients import is_rounded_id, patient_key
 from monitor.sources.cleaning.timestamps import ParsedTime, Times, day_number
 from monitor.sources.cleaning.timezones import ZoneRules
 from monitor.sources.columns import RequiredColumns, cohort_column
-from monitor.sources.engines.base import ColumnType
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.expressions import (
     Condition,
     Value,
@@ -64,23 +64,23 @@ class Decisions:
     """Expressions over the source's rows. Nothing here counts them."""
 
     def __init__(
-        self, reader: CleaningContext, required: RequiredColumns, request: Request
+        self, context: CleaningContext, required: RequiredColumns, request: Request
     ) -> None:
-        self.reader, self.required, self.study = reader, required, request.study
+        self.context, self.required, self.study = context, required, request.study
         self.reasons: list[Reason] = []  # numbered from 1; the first that holds is the row's
         self.notes: dict[str, Condition] = {}
         self.notices: list[str] = []
         self.flags: dict[str, Flag] = {}
         self.input_flags: dict[str, Flag] = {}  # of the equations
         self._conditions: list[Condition] = []
-        roles, let = required.roles, reader.let
+        roles, let = required.roles, context.let
 
-        if reader.relation.malformed is not None:
-            malformed = let(reader.relation.malformed)
+        if context.relation.malformed is not None:
+            malformed = let(context.relation.malformed)
             self._reject(ROW_CUT_SHORT, malformed == int_literal(1))
             self._reject(EXTRA_FIELDS, malformed == int_literal(2))
         timed = [roles[role] for role in ("time", "treated_at") if role in roles]
-        self.times = Times(reader, timed, _zone_rules(request))
+        self.times = Times(context, timed, _zone_rules(request))
         self.time = self._read_time(request.windows) if "time" in roles else None
         self._apply_cohort_rules()
         self.score = self._read_score() if "score" in roles else self._compute_score()
@@ -113,7 +113,7 @@ class Decisions:
         is_inside = self.place.between(int_literal(0), int_literal(len(request.windows) - 1))
         self.window = case(((self.reason == int_literal(0)) & is_inside, self.place))
 
-        is_single = "score" in roles and reader.kind(roles["score"]) is ColumnType.REAL
+        is_single = "score" in roles and context.kind(roles["score"]) is ColumnType.REAL
         self.bins = Bins(required.cohort.scale, self.study.cutoffs, is_single)
 
     @property
@@ -136,13 +136,13 @@ class Decisions:
         time = self.times.read(ref)
         if windows[0].start > date(1902, 1, 1):
             self.times.skip_before(ref, windows[0].start)
-        self._reject(TIME_MISSING, time.day.is_(None) & self.reader.is_missing(ref))
+        self._reject(TIME_MISSING, time.day.is_(None) & self.context.is_missing(ref))
         self._reject(TIME_UNREADABLE, time.day.is_(None))
         self._reject(TIME_PLACEHOLDER, time.is_placeholder)
         return time
 
     def _apply_cohort_rules(self) -> None:
-        cohort, raw = self.required.cohort, self.reader.raw
+        cohort, raw = self.required.cohort, self.context.raw
         if cohort.exclusion:
             exclusion = raw(cohort_column(cohort.exclusion))
             for number, phrase in enumerate(cohort.reasons):
@@ -151,84 +151,84 @@ class Decisions:
             self.notes[phrase] = raw(cohort_column(name)) == int_literal(1)
 
     def _read_score(self) -> Value:
-        reader, ref = self.reader, self.required.roles["score"]
+        context, ref = self.context, self.required.roles["score"]
         scale = self.required.cohort.scale
-        number = read_number(reader, ref, scale)
+        number = read_number(context, ref, scale)
         on_scale = (
             number.between(float_literal(0), float_literal(1))
             if scale.is_risk
             else is_finite(number)
         )
-        score = reader.let(case((on_scale, number)))
+        score = context.let(case((on_scale, number)))
         self._reject(OFF_SCALE, score.is_(None) & is_finite(number))
-        self._reject(SCORE_MISSING, score.is_(None) & reader.is_missing(ref))
+        self._reject(SCORE_MISSING, score.is_(None) & context.is_missing(ref))
         self._reject(SCORE_UNREADABLE, score.is_(None))
         return score
 
     def _compute_score(self) -> Value:
-        reader, inputs = self.reader, self.required.inputs
+        context, inputs = self.context, self.required.inputs
         assert self.study.pce is not None
         scored = pce.from_columns(
             self.study.pce,
-            number=lambda name: read_finite(reader, inputs[name]),
+            number=lambda name: read_finite(context, inputs[name]),
             flag=self._read_input_flag,
-            text=lambda name: reader.let(reader.sql.trim(reader.text(inputs[name]))),
+            text=lambda name: context.let(context.sql.trim(context.text(inputs[name]))),
         )
         for phrase, condition in scored.rejected.items():
             self._reject(phrase, condition)
         for phrase, condition in scored.excluded.items():
             self._exclude(phrase, condition)
-        return reader.let(scored.score)
+        return context.let(scored.score)
 
     def _read_input_flag(self, name: str) -> Value:
         ref = self.required.inputs[getattr(self.study.pce, name)]
         flag = self.input_flags[name] = Flag(ref, f"{name}_values", f"no_{name}_values", "pce")
-        value = flag.read(self.reader)
+        value = flag.read(self.context)
         self._reject(f"{name} missing", value == int_literal(BLANK))
         self._reject(f"{name} unreadable", value == int_literal(UNKNOWN))
-        return self.reader.let(case((value >= int_literal(0), value)))
+        return self.context.let(case((value >= int_literal(0), value)))
 
     def _read_patient(self) -> Value:
-        reader, ref = self.reader, self.required.roles["patient"]
-        patient = patient_key(reader, ref)
-        if (is_rounded := is_rounded_id(reader, ref)) is not None:
+        context, ref = self.context, self.required.roles["patient"]
+        patient = patient_key(context, ref)
+        if (is_rounded := is_rounded_id(context, ref)) is not None:
             self._reject(PATIENT_ROUNDED, is_rounded)
-        if reader.relation.events or self.study.is_stream:  # the row can be tied to no other
+        if context.relation.events or self.study.is_stream:  # the row can be tied to no other
             self._reject("patient missing", patient.is_(None))
         else:
             self.notes["patient missing"] = patient.is_(None)
         if self.study.reading.repeats in ("first", "stream"):
-            reader.steps.keeps_together = reader.relation.fields[ref].column
+            context.steps.keeps_together = context.relation.fields[ref].column
         return patient
 
     def _read_treated(self) -> Value:
         flag = Flag(self.required.roles["treated"], "treated_values", "untreated_values")
         self.flags["treated"] = flag
-        treated = flag.read(self.reader)
+        treated = flag.read(self.context)
         self._reject(FLAG_MISSING, treated == int_literal(BLANK))
         self._reject(FLAG_UNREADABLE, treated == int_literal(UNKNOWN))
         return treated
 
     def _first_treatment(self) -> tuple[ParsedTime, Times]:
-        """With the reader of the table that it comes from."""
+        """With the context of the table that it comes from."""
         if self.study.events.treatment:
             events = EventRows("treatment", self.times)
             treatment, is_unreadable = events.join()
             self._reject("treatment event unreadable", is_unreadable == int_literal(1))
             return treatment, events.times
         ref = self.required.roles["treated_at"]
-        reader, day = self.reader, self.time.day if self.time else None
+        context, day = self.context, self.time.day if self.time else None
         treatment = self.treatment = replace(self.times.read(ref), follows=day)
-        if codes := [code for code in reader.missing_codes(ref) if code not in ("", "none")]:
-            is_coded = reader.let(one_if(reader.is_one_of(ref, codes)))
+        if codes := [code for code in context.missing_codes(ref) if code not in ("", "none")]:
+            is_coded = context.let(one_if(context.is_one_of(ref, codes)))
             self._reject(TREATMENT_MISSING, is_coded == int_literal(1))
-        self._reject(TREATMENT_UNREADABLE, treatment.day.is_(None) & ~self.reader.is_missing(ref))
+        self._reject(TREATMENT_UNREADABLE, treatment.day.is_(None) & ~self.context.is_missing(ref))
         if self.study.reading.placeholder_treatment == "rejected":
             self._reject(TREATMENT_PLACEHOLDER, treatment.is_placeholder)
         return treatment, self.times
 
     def _read_treatment_time(self) -> Value:
-        reader, score, (treatment, times) = self.reader, self.time, self._first_treatment()
+        context, score, (treatment, times) = self.context, self.time, self._first_treatment()
         assert score is not None
         if self.study.follow_up % timedelta(days=1):
             both = (score.ref, self.times), (treatment.ref, times)
@@ -239,12 +239,12 @@ class Decisions:
                 if its_times.holds_dates(ref)
             ]
         waited = self.times.between(score, treatment)
-        waited = reader.let(case((~treatment.is_placeholder, waited)))
+        waited = context.let(case((~treatment.is_placeholder, waited)))
         if not self.required.cohort.excludes_earlier_treatment:
             self._exclude(TREATED_BEFORE, waited < float_literal(0))
 
         def within(length: timedelta) -> Value:
-            return reader.let(one_if(waited <= float_literal(length.total_seconds())))
+            return context.let(one_if(waited <= float_literal(length.total_seconds())))
 
         if self.study.early_look:
             self.early = within(self.study.early_look)
@@ -253,18 +253,18 @@ class Decisions:
     def _read_stream_treatment(self) -> Value:
         assert self.time is not None
         treatment, times = self._first_treatment()
-        has_values = times.reader.relation.sample(treatment.ref)
+        has_values = times.context.relation.sample(treatment.ref)
         if has_values and times.holds_dates(treatment.ref) > self.times.holds_dates(self.time.ref):
-            raise self.reader.errors.error(
+            raise self.context.errors.error(
                 treatment.ref.key,
                 f'"{treatment.ref.name}" shows no time of day, so the scores before a treatment '
                 "cannot be told from those after it. Name a column that has one.",
             )
-        return self.reader.let(case((~treatment.is_placeholder, treatment.earliest)))
+        return self.context.let(case((~treatment.is_placeholder, treatment.earliest)))
 
     def _read_version(self) -> Value:
-        reader, ref = self.reader, self.required.roles["version"]
-        return reader.let(reader.word(case((~reader.is_missing(ref), reader.text(ref)))))
+        context, ref = self.context, self.required.roles["version"]
+        return context.let(context.word(case((~context.is_missing(ref), context.text(ref)))))
 
     def _other_version(self, place: Value, versions: Sequence[str]) -> dict[str, Condition]:
         """The rule that keeps the rows of each window's own version."""
@@ -278,7 +278,7 @@ class Decisions:
     def _follow_stays(self, treatment: Value, versions: Sequence[str]) -> None:
         """From here on, the score and treatment are the stay's, and only its first row counts."""
         assert self.time is not None and self.patient is not None
-        let, day = self.reader.let, self.time.day
+        let, day = self.context.let, self.time.day
         began_earlier = {}
         if versions:
             first_day, first_place = (
@@ -288,7 +288,7 @@ class Decisions:
             self._exclude_usable(self._other_version(first_place, versions))
         is_usable = self.reason == int_literal(0)
         self.stays = stays = Stays(
-            self.reader,
+            self.context,
             [self.patient, self.reason],
             self.time.earliest,
             self.score,
@@ -319,7 +319,7 @@ class Decisions:
 
     def _read_outcome(self) -> Value:
         flag = Flag(self.required.roles["outcome"], "outcome_values", "no_outcome_values")
-        outcome = flag.read(self.reader)
+        outcome = flag.read(self.context)
         if not self.required.cohort.outcome_is_censored:  # else it is no yes or no
             self.flags["outcome"] = flag
             self.notes[OUTCOME_MISSING] = outcome == int_literal(BLANK)
@@ -329,7 +329,7 @@ class Decisions:
     def _join_outcome(self, known_before: date | None) -> Value:
         assert self.time is not None and self.study.outcome_follow_up is not None
         outcome, is_unreadable = EventRows("outcome", self.times).join()
-        waited = self.reader.let(self.times.between(self.time, outcome))
+        waited = self.context.let(self.times.between(self.time, outcome))
         self._outcome_time = outcome.earliest
         unknown = {
             OUTCOME_UNREADABLE: is_unreadable == int_literal(1),
@@ -339,21 +339,21 @@ class Decisions:
             unknown[OUTCOME_PENDING] = self.time.day >= int_literal(day_number(known_before))
         self.notes |= unknown
         in_time = one_if(waited <= float_literal(self.study.outcome_follow_up.total_seconds()))
-        return self.reader.let(case((or_(*unknown.values()), int_literal(UNKNOWN)), else_=in_time))
+        return self.context.let(case((or_(*unknown.values()), int_literal(UNKNOWN)), else_=in_time))
 
     def _place_among(self, windows: Sequence[Window]) -> Value:
         """The window's number; -1 before the first, one past the last after it, NULL if undated."""
         if self.time is None:
             return int_literal(0)
         edges = [day_number(windows[0].start), *(day_number(window.end) for window in windows)]
-        reached = self.reader.sql.days_reached(self.time.day, edges)
+        reached = self.context.sql.days_reached(self.time.day, edges)
         return case((~self.time.is_placeholder, reached - int_literal(1)))
 
     def _exclude_repeats(self, patient: Value, request: Request) -> None:
         run_in_end, other = request.run_in_end, self._other_version(self.place, request.versions)
         ties = [self.treated.desc(), *([] if self.outcome is None else [self.outcome.desc()])]
         visits = Visits(
-            self.reader,
+            self.context,
             patient,
             self.time,
             self.score,
@@ -378,7 +378,7 @@ class Decisions:
             if (reason := Reason("excluded", phrase)) not in self.reasons:
                 self.reasons.append(reason)
             numbered.append((condition, int_literal(self.reasons.index(reason) + 1)))
-        self.reason = self.reader.let(case(*numbered, else_=int_literal(0)))
+        self.reason = self.context.let(case(*numbered, else_=int_literal(0)))
 
 
 def _zone_rules(request: Request) -> ZoneRules:

@@ -16,37 +16,37 @@ class EventRows:
     """Expressions over the events' own rows."""
 
     def __init__(self, kind: str, scores: Times) -> None:
-        study, relation = scores.reader.study, scores.reader.relation.events[kind]
-        self.kind, self.scores = kind, scores.reader
+        study, relation = scores.context.study, scores.context.relation.events[kind]
+        self.kind, self.scores = kind, scores.context
         self.time_ref, self.patient_ref = event_columns(kind, study)
         # Events are few beside scores, so they get the thorough reading at once.
-        self.reader = reader = CleaningContext(relation, study, True, name=f"tm_{kind}")
-        self.times = Times(reader, [self.time_ref], scores.rules)
+        self.context = context = CleaningContext(relation, study, True, name=f"tm_{kind}")
+        self.times = Times(context, [self.time_ref], scores.rules)
         self.time = self.times.read(self.time_ref)
         self.is_dated = and_(self.time.day.is_not(None), ~self.time.is_placeholder)
-        self.is_unreadable = and_(self.time.day.is_(None), ~reader.is_missing(self.time_ref))
+        self.is_unreadable = and_(self.time.day.is_(None), ~context.is_missing(self.time_ref))
         if relation.malformed is not None:
-            is_malformed = func.coalesce(reader.let(relation.malformed), 0) > int_literal(0)
+            is_malformed = func.coalesce(context.let(relation.malformed), 0) > int_literal(0)
             self.is_dated &= ~is_malformed
             self.is_unreadable |= is_malformed
 
         self._person = ColumnRef("columns.patient", str(study.columns.patient))
-        kinds = {reader.kind(self.patient_ref), self.scores.kind(self._person)}
+        kinds = {context.kind(self.patient_ref), self.scores.kind(self._person)}
         self._are_integers = kinds == {ColumnType.INTEGER}
-        self.key = self._key(reader, self.patient_ref)
+        self.key = self._key(context, self.patient_ref)
         self.score_key = self._key(self.scores, self._person)
 
-    def _key(self, reader: CleaningContext, ref: ColumnRef) -> Value:
-        key = patient_key(reader, ref)
-        return key if self._are_integers else as_join_text(reader, key)
+    def _key(self, context: CleaningContext, ref: ColumnRef) -> Value:
+        key = patient_key(context, ref)
+        return key if self._are_integers else as_join_text(context, key)
 
     def join(self) -> tuple[ParsedTime, Value]:
         """On each score's row: the patient's first event, and 1 if any is unreadable."""
         time, steps = self.time, self.scores.steps
         if self._are_integers and steps.filters:  # an index can then find these patients' events
             recent = steps.filtered(self.scores.relation.fields[self._person].column)
-            own = self.reader.relation.fields[self.patient_ref].column
-            self.reader.steps.filters.append(own.in_(recent))
+            own = self.context.relation.fields[self.patient_ref].column
+            self.context.steps.filters.append(own.in_(recent))
         parts = {
             "local": time.local,
             "day": time.day,
@@ -57,7 +57,7 @@ class EventRows:
         firsts["bare"] = case((and_(self.is_dated, self.times.is_bare(time)), time.local))
         firsts["unreadable"] = case((self.is_unreadable, int_literal(1)))
         named = {f"{self.kind}_{name}": value for name, value in firsts.items()}
-        rows = self.reader.steps.select({"event_key": self.key, **named}).subquery("tm_events")
+        rows = self.context.steps.select({"event_key": self.key, **named}).subquery("tm_events")
         key = rows.c.event_key
         table = (
             select(key.label(f"{self.kind}_key"), *(func.min(rows.c[n]).label(n) for n in named))
@@ -77,7 +77,7 @@ class EventRows:
             "dated": one_if(self.is_dated),
             "wanted": one_if(~self.is_dated | is_wanted),
         }
-        rows = self.reader.steps.select(state).subquery("tm_events")
+        rows = self.context.steps.select(state).subquery("tm_events")
         scored = self.scores.steps.select({"score_key": self.score_key}).distinct()
         known = scored.subquery("tm_scored")
         key, is_dated = rows.c.event_key, rows.c.dated == int_literal(1)

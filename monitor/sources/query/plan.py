@@ -15,8 +15,8 @@ from sqlalchemy import (
 from monitor.sources.cleaning.context import MISSING_WORDS, CleaningContext
 from monitor.sources.cleaning.levels import MAX_LEVELS, tidy, too_many_levels
 from monitor.sources.cleaning.numbers import looks_like_a_number, read_finite
-from monitor.sources.columns import GroupColumn, RequiredColumns
-from monitor.sources.engines.base import ColumnType
+from monitor.sources.columns import ColumnRef, GroupColumn, RequiredColumns
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.expressions import (
     Value,
     edges_reached,
@@ -33,7 +33,7 @@ from monitor.sources.query.stream_columns import (
     MOVE_MEASURES,
     stream_columns,
 )
-from monitor.sources.readers.relation import ColumnRef, Relation
+from monitor.sources.readers.relation import Relation
 from monitor.sources.request import Request
 from monitor.stats.tally import Floats, Ints
 
@@ -59,13 +59,13 @@ class Plan:
     keys: dict[GroupColumn, str] = field(default_factory=dict)  # the column that holds each part
     texts: dict[str, ColumnRef] = field(default_factory=dict)  # the keys that are not numbers
     numeric: dict[ColumnRef, str] = field(default_factory=dict)  # each characteristic's prefix
-    note_bits: dict[str, int] = field(default_factory=dict)  # each note's bit in a row's fate
+    note_bits: dict[str, int] = field(default_factory=dict)  # each note's bit in a row's status
 
     def __post_init__(self) -> None:
-        self.reader = self.decisions.reader
+        self.context = self.decisions.context
         required = self.decisions.required
-        self._bin = self.reader.let(
-            self.decisions.bins.number(self.reader.sql, self.decisions.score)
+        self._bin = self.context.let(
+            self.decisions.bins.number(self.context.sql, self.decisions.score)
         )
         self.columns[WINDOW] = self.decisions.window
         self._outcome = self.decisions.outcome  # at the horizon, if there is one
@@ -108,7 +108,7 @@ class Plan:
         by_outcome = (*kept, "outcome_peak_sum", "treated_outcome_peak_sum")
         for levels in self._crossed(groups) or [()]:
             self.moves.append(Aggregate((*MOVE_KEYS, *levels), MOVE_MEASURES))
-            keys = WINDOW_INDEX, "fate", "outcome_bin", *levels
+            keys = WINDOW_INDEX, "row_status", "outcome_bin", *levels
             self.outcome_tallies.append(Aggregate(keys, by_outcome))
         self.alerts = [Aggregate(ALERT_KEYS, ("n", "seconds"))]
         self.panels = [
@@ -120,10 +120,10 @@ class Plan:
         if part not in self.keys:
             name = self.keys[part] = f"level{len(self.keys)}"
             if part.cuts:
-                number = read_finite(self.reader, part.ref)
+                number = read_finite(self.context, part.ref)
                 self.columns[name] = case((number.is_not(None), edges_reached(number, part.cuts)))
             else:
-                self.columns[name], self.texts[name] = self.reader.text(part.ref), part.ref
+                self.columns[name], self.texts[name] = self.context.text(part.ref), part.ref
         return self.keys[part]
 
     def _plan_days(self) -> list[Aggregate]:
@@ -136,7 +136,7 @@ class Plan:
         return [Aggregate(("day_number", "is_counted"), measures)]
 
     def _plan_tallies(self) -> list[Aggregate]:
-        """Of every row. Those that are not counted have no bin, and a fate that says why."""
+        """Of every row. Those that are not counted have no bin, and a status that says why."""
         decisions = self.decisions
         score, treated, outcome = decisions.score, decisions.treated, self._outcome
         measures = {
@@ -153,7 +153,7 @@ class Plan:
             is_event = outcome == int_literal(1)
             measures["outcomes"] = case((is_event, int_literal(1)), else_=int_literal(0))
             measures["treated_outcomes"] = case((is_event, treated), else_=int_literal(0))
-        if outcome is not None and self.follow_up:  # else a row's fate tells, at less cost
+        if outcome is not None and self.follow_up:  # else a row's status tells, at less cost
             is_known = outcome >= int_literal(0)
             measures["outcome_known"] = one_if(is_known)
             measures["treated_outcome_known"] = case((is_known, treated), else_=int_literal(0))
@@ -161,7 +161,7 @@ class Plan:
         bin_key = decisions.bins.split_at_cutoffs(self._bin, score)
         keys = {
             WINDOW_INDEX: decisions.place,
-            "fate": self._row_status(),
+            "row_status": self._row_status(),
             "bin": case((decisions.reason == int_literal(0), bin_key)),
         }
         self.columns |= keys | measures
@@ -170,8 +170,8 @@ class Plan:
     def _row_status(self) -> Value:
         """A row's reason, and a bit for each remark. One key costs less than many sums."""
         note_bits = dict(self.decisions.notes)
-        if self.reader.unparsed_rows:
-            note_bits[UNPARSED] = or_(*self.reader.unparsed_rows)
+        if self.context.unparsed_rows:
+            note_bits[UNPARSED] = or_(*self.context.unparsed_rows)
         self.note_bits = {phrase: 2**number for number, phrase in enumerate(note_bits)}
         bits = (
             case((note_bits[r], int_literal(bit)), else_=int_literal(0))
@@ -205,11 +205,11 @@ class Plan:
     def _plan_survival(self) -> list[Aggregate]:
         decisions, outcome = self.decisions, self.decisions.outcome
         assert outcome is not None
-        time = read_finite(self.reader, decisions.required.roles["outcome_time"])
+        time = read_finite(self.context, decisions.required.roles["outcome_time"])
         decisions.notes["outcome time missing"] = time.is_(None) | (time < float_literal(0))
         self.columns["survival_bin"] = decisions.bins.for_survival(self._bin)
         self.columns["time_bin"] = case(
-            (outcome >= int_literal(0), follow_up_bin(self.reader.sql, time))
+            (outcome >= int_literal(0), follow_up_bin(self.context.sql, time))
         )
         self.columns["events"] = one_if(outcome == int_literal(1))
         if horizon := decisions.study.risk_horizon:
@@ -219,7 +219,7 @@ class Plan:
     def _plan_follow_up(self, outcome: Value, time: Value, horizon: float) -> list[Aggregate]:
         decisions, bins = self.decisions, self.decisions.bins
         self._outcome, step, self.columns["unseen"] = at_horizon(
-            self.reader, outcome, time, horizon
+            self.context, outcome, time, horizon
         )
         keys = {
             "band": bins.split_at_cutoffs(bins.for_panels(self._bin), decisions.score),
@@ -240,7 +240,7 @@ class Plan:
                 categorical.append((GroupColumn(ref),))
                 continue
             name = self.numeric[ref] = f"quantity{len(self.numeric)}"
-            number = read_finite(self.reader, ref)
+            number = read_finite(self.context, ref)
             measures[f"{name}_n"] = one_if(number.is_not(None))
             measures |= {f"{name}_total": number, f"{name}_squares": number * number}
         self.columns |= measures
@@ -252,12 +252,12 @@ class Plan:
 
     def _is_quantity(self, ref: ColumnRef) -> bool:
         """Flags and codes are categories. The first rows decide, whatever the windows."""
-        kind = self.reader.kind(ref)
+        kind = self.context.kind(ref)
         if self.decisions.required.cohort.is_typed or not (
             kind.is_number or kind is ColumnType.TEXT
         ):
             return kind.is_number
-        sample = self.reader.relation.sparse_sample(ref)
+        sample = self.context.relation.sparse_sample(ref)
         values = [v for v in sample if v.lower() not in MISSING_WORDS]
         if not values:
             return kind.is_number
@@ -288,11 +288,11 @@ class Plan:
             return len(part.cuts) + 1
         if known := self.decisions.required.cohort.level_counts.get(part.ref.name):
             return known
-        if self.reader.relation.is_costly:
+        if self.context.relation.is_costly:
             return 4  # a guess, to spare a run of the user's query
-        spellings = set(self.reader.relation.sample(part.ref))
+        spellings = set(self.context.relation.sample(part.ref))
         if len({tidy(spelling).casefold() for spelling in spellings}) > MAX_LEVELS:
-            raise too_many_levels(part.ref, self.reader.errors)
+            raise too_many_levels(part.ref, self.context.errors)
         return max(len(spellings), 2)
 
 

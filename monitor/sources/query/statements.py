@@ -50,7 +50,7 @@ def _batches(plan: Plan) -> Iterator[list[Aggregate]]:
     ]
     # The largest first, so that they are fetched while the server works on the rest.
     planned = [[*plan.panels, *plan.survival, *plan.follow_up, *main, *plan.table_one]]
-    if plan.reader.sql.splits_large_aggregates:
+    if plan.context.sql.splits_large_aggregates:
         planned = [
             main,
             plan.table_one,
@@ -58,8 +58,8 @@ def _batches(plan: Plan) -> Iterator[list[Aggregate]]:
         ]
     for batch in filter(None, planned):
         keys = {key for one in batch for key in one.keys}
-        has_too_many = plan.reader.sql.one_pass == "grouping sets" and len(keys) > _MAX_KEYS
-        if has_too_many or plan.reader.relation.scans_in_parallel:
+        has_too_many = plan.context.sql.one_pass == "grouping sets" and len(keys) > _MAX_KEYS
+        if has_too_many or plan.context.relation.scans_in_parallel:
             yield from ([one] for one in batch)
         else:
             yield batch
@@ -69,11 +69,11 @@ def _statement(
     plan: Plan, batch: list[Aggregate]
 ) -> tuple[dict[Aggregate, ResultLayout], SelectBase]:
     """Its first column, `part`, numbers the aggregate to which a row belongs."""
-    sql = plan.reader.sql
+    sql = plan.context.sql
     keys = list(dict.fromkeys(key for one in batch for key in one.keys))
     measures = list(dict.fromkeys(measure for one in batch for measure in one.measures))
     needed = _columns(plan, keys + measures)
-    inputs = plan.reader.steps.inputs_of(needed.values())
+    inputs = plan.context.steps.inputs_of(needed.values())
     if len(batch) == 1 or sql.one_pass == "union":
         layouts = {one: _layout(plan, one) for one in batch}
         if len(batch) > 1 and sql.materialized:  # the inputs are fewer than the columns
@@ -102,7 +102,7 @@ def _columns(plan: Plan, names: Iterable[str]) -> dict[str, Value]:
 def _layout(plan: Plan, one: Aggregate) -> ResultLayout:
     """A union's branches share columns, since a NULL costs nearly as much to fetch as a value."""
     texts = (f"text{n}" for n in count())
-    numbers = (n if plan.reader.sql.packs_numbers else f"number{n}" for n in count())
+    numbers = (n if plan.context.sql.packs_numbers else f"number{n}" for n in count())
     return {
         name: next(texts if name in plan.texts else numbers) for name in one.keys + one.measures
     }
@@ -112,7 +112,7 @@ def _branch(
     plan: Plan, inputs: CTE, number: int, one: Aggregate, layouts: dict[Aggregate, ResultLayout]
 ) -> Select[Any]:
     results = {
-        place: plan.reader.sql.text(null()) if name in plan.texts else cast(null(), Double)
+        place: plan.context.sql.text(null()) if name in plan.texts else cast(null(), Double)
         for layout in layouts.values()
         for name, place in layout.items()
         if isinstance(place, str)
@@ -145,4 +145,4 @@ def _measure(plan: Plan, name: str) -> Value:
         return func.count()
     if name == "smallest":
         return func.min(column(name))
-    return func.sum(plan.reader.sql.double(column(name)))
+    return func.sum(plan.context.sql.double(column(name)))

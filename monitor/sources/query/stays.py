@@ -18,7 +18,7 @@ class Stays:
 
     def __init__(
         self,
-        reader: CleaningContext,
+        context: CleaningContext,
         partition: list[Value],
         time: Value,
         score: Value,
@@ -27,7 +27,7 @@ class Stays:
         treatment: Value,
         outcome: Value | None,
     ) -> None:
-        self._let, self._partition, study = reader.let, partition, reader.study
+        self._let, self._partition, study = context.let, partition, context.study
         self._order: list[Value] = [time, score.desc()]
         self.time, self.score, self.outcome_time = time, score, outcome
 

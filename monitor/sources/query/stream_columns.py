@@ -30,11 +30,11 @@ ALERT_KEYS = ("stay_window", "reached", "reached_before", "most_reached", "wait"
 
 
 def stream_columns(decisions: Decisions) -> dict[str, Value]:
-    stays, bins, reader = decisions.stays, decisions.bins, decisions.reader
+    stays, bins, context = decisions.stays, decisions.bins, decisions.context
     assert stays is not None
 
     def number(score: Value) -> Value:
-        return case((score.is_not(None), reader.let(bins.number(reader.sql, score))))
+        return case((score.is_not(None), context.let(bins.number(context.sql, score))))
 
     def fine(score: Value) -> Value:
         return bins.split_at_cutoffs(number(score), score)
@@ -44,15 +44,15 @@ def stream_columns(decisions: Decisions) -> dict[str, Value]:
 
     def reached(score: Value) -> Value:
         edges = [bins.least(cutoff) for cutoff in bins.cutoffs]
-        return reader.let(
+        return context.let(
             case((score.is_(None), int_literal(0)), else_=edges_reached(score, edges))
         )
 
     is_move = and_(decisions.stay_is_counted, stays.is_move)
-    score, previous = (reader.let(case((is_move, s))) for s in (stays.score, stays.highest_before))
+    score, previous = (context.let(case((is_move, s))) for s in (stays.score, stays.highest_before))
     treated = one_if(and_(stays.treated == int_literal(1), score == stays.peak))
     is_counted = decisions.reason == int_literal(0)
-    earlier = reader.let(case((and_(is_counted, stays.treated == int_literal(1)), stays.previous)))
+    earlier = context.let(case((and_(is_counted, stays.treated == int_literal(1)), stays.previous)))
     now, most = reached(stays.score), reached(stays.highest_before)
 
     def wait_bin(until: Value | None, counts: Condition) -> Value:
@@ -72,10 +72,10 @@ def stream_columns(decisions: Decisions) -> dict[str, Value]:
         "move_treated": treated,
         "treated_previous_sum": previous * treated,
         "treated_move_sum": score * treated,
-        "outcome_bin": fine(reader.let(case((is_counted, stays.outcome_peak)))),
+        "outcome_bin": fine(context.let(case((is_counted, stays.outcome_peak)))),
         "outcome_peak_sum": stays.outcome_peak,
         "treated_outcome_peak_sum": stays.outcome_peak * stays.treated,
-        "panel_bin": coarse(reader.let(case((is_counted, stays.peak)))),
+        "panel_bin": coarse(context.let(case((is_counted, stays.peak)))),
         "earlier_bin": coarse(earlier),
         "earlier_sum": earlier,
         "stay_window": case((and_(decisions.stay_is_counted, stays.is_followed), stays.place)),

@@ -18,7 +18,7 @@ class Visits:
 
     def __init__(
         self,
-        reader: CleaningContext,
+        context: CleaningContext,
         patient: Value,
         time: ParsedTime | None,
         score: Value,
@@ -28,12 +28,12 @@ class Visits:
         ties: Sequence[Value],
         is_other_version: Condition | None,
     ) -> None:
-        keep = reader.study.reading.repeats
+        keep = context.study.reading.repeats
         if time is None and keep != "highest":
-            raise reader.errors.error(
+            raise context.errors.error(
                 "columns.patient",
                 f"A patient's {keep} score cannot be told without a time column. Name one, or set "
-                f"{reader.errors.setting('reading.repeats', 'highest')}.",
+                f"{context.errors.setting('reading.repeats', 'highest')}.",
             )
         by_time: list[Value] = [] if time is None else [time.earliest]
         orders: dict[str, list[Value]] = {
@@ -48,7 +48,7 @@ class Visits:
         partition = [patient, reason] if keep == "first" else [patient, place, reason]
 
         def over(function: FunctionElement[Any]) -> Value:
-            return reader.let(function.over(partition_by=partition, order_by=order))
+            return context.let(function.over(partition_by=partition, order_by=order))
 
         rank = over(func.row_number())
         is_usable = and_(reason == int_literal(0), patient.is_not(None))

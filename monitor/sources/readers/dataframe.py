@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from monitor.sources.columns import ColumnRef
 from monitor.sources.readers.duckdb_session import DuckDbRelation
-from monitor.sources.readers.relation import ColumnRef, find
+from monitor.sources.readers.relation import find
 
 _FEW_VALUES = 1000
 

@@ -13,11 +13,12 @@ import numpy as np
 from sqlalchemy import column, table
 from sqlalchemy.sql.expression import SelectBase
 
+from monitor.sources.columns import ColumnRef
 from monitor.sources.deadline import Deadline
 from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.duckdb import Dialect, DuckDB
 from monitor.sources.messages import ErrorContext
-from monitor.sources.readers.relation import MAX_CELLS, Chunk, ColumnRef, Field, Relation
+from monitor.sources.readers.relation import MAX_CELLS, Chunk, Field, Relation
 
 # Work spills to disk past the memory limit, but each thread needs buffers of its own.
 MB_PER_THREAD = 256

@@ -10,13 +10,14 @@ from pathlib import Path
 from sqlalchemy import column
 
 from monitor.config.source import Source
-from monitor.sources.engines.base import ColumnType
+from monitor.sources.columns import ColumnRef
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.messages import ErrorContext
 from monitor.sources.readers import delimited
 from monitor.sources.readers.duckdb_session import DuckDbRelation, identifier, quoted
 from monitor.sources.readers.encoding import as_utf8, begins_with
 from monitor.sources.readers.parquet_tables import current_parts, is_hidden
-from monitor.sources.readers.relation import ColumnRef, find
+from monitor.sources.readers.relation import find
 lazy from monitor.sources.readers.workbook import sheet_as_csv
 
 MAX_FILES = 10_000

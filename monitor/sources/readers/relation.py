@@ -14,8 +14,9 @@ from sqlalchemy import BigInteger, FromClause, case, cast, select
 from sqlalchemy.sql.expression import SelectBase
 
 from monitor.config.types import suggest
-from monitor.sources.columns import ColumnRef as ColumnRef
-from monitor.sources.engines.base import ColumnType, Engine
+from monitor.sources.columns import ColumnRef
+from monitor.sources.engines.base import Engine
+from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.expressions import Value, float_literal, floor
 from monitor.sources.messages import ErrorContext
 

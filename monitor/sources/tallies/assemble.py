@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from monitor.counts import EVERYONE, MISSING, Level, WindowCounts
 from monitor.sources.cleaning import levels
-from monitor.sources.columns import GroupColumn
+from monitor.sources.columns import ColumnRef, GroupColumn
 from monitor.sources.query.decisions import OUTCOME_UNKNOWN
 from monitor.sources.query.plan import WINDOW, WINDOW_INDEX, Aggregate
-from monitor.sources.readers.relation import ColumnRef
 from monitor.sources.request import Request
 from monitor.sources.tallies.fetch import ColumnArrays, QueryResult
 from monitor.sources.tallies.row_counts import RowCounts
@@ -121,7 +120,7 @@ class Assembly:
         table = {name: column[keep] for name, column in table.items()} | {WINDOW: index[keep]}
         if "outcomes" in table and "outcome_known" not in table:
             unknown = sum(self.plan.note_bits.get(phrase, 0) for phrase in OUTCOME_UNKNOWN)
-            is_known = self.plan.split_row_status(table["fate"])[1] & unknown == 0
+            is_known = self.plan.split_row_status(table["row_status"])[1] & unknown == 0
             table["outcome_known"] = is_known * table["n"]
             table["treated_outcome_known"] = is_known * table["treated"]
         return table
@@ -133,7 +132,7 @@ class Assembly:
         ids = [levels.pseudonym(name, self.request.pseudonym_key) for name in names]
         pseudonyms, rank = np.unique(np.array(ids, dtype=np.int64), return_inverse=True)
         if len(pseudonyms) > levels.MAX_CLINICIANS:
-            raise levels.too_many_levels(self.plan.texts[key], self.plan.reader.errors)
+            raise levels.too_many_levels(self.plan.texts[key], self.plan.context.errors)
         is_named = np.array([name != MISSING for name in names], dtype=bool)
         self._note_clinicians(self.result[self.plan.panels[0]], key, row_counts, names, ids)
         pending = dict(self._groups)
@@ -260,7 +259,7 @@ class Assembly:
         names = sorted({chosen[name.casefold()] for name in spelt})
         if len(names) > levels.MAX_LEVELS:
             raise levels.too_many_levels(
-                ColumnRef(parts[0].ref.key, group), self.plan.reader.errors
+                ColumnRef(parts[0].ref.key, group), self.plan.context.errors
             )
         position = np.array(
             [names.index(chosen[name.casefold()]) for name in spelt], dtype=np.int64

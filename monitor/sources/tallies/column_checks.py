@@ -44,7 +44,7 @@ _STRAY_LARGE_SHARE = 0.01  # of values above 1, in a column that really holds pr
 def check_columns(
     decisions: Decisions, row_counts: RowCounts, windows: list[WindowCounts], request: Request
 ) -> None:
-    errors, scale = decisions.reader.errors, decisions.study.scale
+    errors, scale = decisions.context.errors, decisions.study.scale
     not_a_time = "is not a date or time. Check the column, or export it like 2022-03-05 14:10."
     if_points = f"they are points, set {errors.setting('scale', 'points')}."
     off_scale = f"is not between 0 and 100. If {if_points}"
@@ -111,16 +111,16 @@ def _check_row_lengths(
         if _is_lasting(row_counts, phrase, share, request):
             found = row_counts.rows(phrase) / row_counts.total
             message = f"{found:.0%} of the rows have {count} fields than the header."
-            raise decisions.reader.errors.error("source.file", f"{message} {BAD_ROWS_ADVICE}")
+            raise decisions.context.errors.error("source.file", f"{message} {BAD_ROWS_ADVICE}")
 
 
 def _rejected_values(decisions: Decisions, role: str, phrase: str) -> list[ValueCount]:
     is_rejected = decisions.reason == int_literal(decisions.number_of(phrase))
-    return values_where(decisions.reader, decisions.required.roles[role], is_rejected)
+    return values_where(decisions.context, decisions.required.roles[role], is_rejected)
 
 
 def _values_and_advice(decisions: Decisions, role: str, phrase: str) -> str:
-    context, ref = decisions.reader, decisions.required.roles[role]
+    context, ref = decisions.context, decisions.required.roles[role]
     values = _rejected_values(decisions, role, phrase)
     if not (codes := codes_among(values)):
         return "" if phrase == reason.OFF_SCALE else f" {described(values)}"
@@ -138,7 +138,7 @@ def _check_epoch(decisions: Decisions, role: str, phrase: str, has_placeholders:
         values = _rejected_values(decisions, role, phrase)
         if sum("1970" in one.text for one in values) > STRAY_ROWS:
             ref = decisions.required.roles[role]
-            raise decisions.reader.errors.error(ref.key, f'"{ref.name}" {EPOCH_ADVICE}')
+            raise decisions.context.errors.error(ref.key, f'"{ref.name}" {EPOCH_ADVICE}')
 
 
 def _check_capped_scores(decisions: Decisions, row_counts: RowCounts) -> None:
@@ -147,7 +147,7 @@ def _check_capped_scores(decisions: Decisions, row_counts: RowCounts) -> None:
     values = _rejected_values(decisions, "score", reason.SCORE_UNREADABLE)
     bounds = [one for one in values if _BOUND.match(one.text)]
     if _is_common(sum(one.rows for one in bounds), row_counts.total, _STRAY_LARGE_SHARE):
-        raise decisions.reader.errors.error(
+        raise decisions.context.errors.error(
             ref.key,
             f'In some rows, "{ref.name}" is a limit and not a number. {described(bounds)} '
             + _CAPPED_ADVICE,
@@ -156,7 +156,7 @@ def _check_capped_scores(decisions: Decisions, row_counts: RowCounts) -> None:
 
 def check_patient_ids(decisions: Decisions, row_counts: RowCounts, request: Request) -> None:
     """Ids that were rounded and saved again show only as patients who repeat."""
-    context, ref = decisions.reader, decisions.required.roles.get("patient")
+    context, ref = decisions.context, decisions.required.roles.get("patient")
     may_have_repeats = not request.has_history and any(row_counts.excluded)
     if (
         ref
@@ -168,7 +168,7 @@ def check_patient_ids(decisions: Decisions, row_counts: RowCounts, request: Requ
 
 
 def _check_equation_inputs(decisions: Decisions, row_counts: RowCounts) -> None:
-    context, spec = decisions.reader, decisions.study.pce
+    context, spec = decisions.context, decisions.study.pce
     for name, flag in decisions.input_flags.items():
         if _is_common(row_counts.rows(f"{name} unreadable"), row_counts.total):
             raise flag.unknown_values_error(context)
@@ -223,7 +223,7 @@ def _flag_error(
             row_counts.rows(reason.OUTCOME_MISSING),
             row_counts.rows(reason.OUTCOME_UNREADABLE),
         )
-    flag, context, no = decisions.flags[role], decisions.reader, known - yes
+    flag, context, no = decisions.flags[role], decisions.context, known - yes
     # The unknown words may all belong to the smaller arm, unless the user has listed both.
     is_listed = all(getattr(decisions.study.reading, key) for key in (flag.yes_key, flag.no_key))
     skews = not is_listed and unknown > max(STRAY_SHARE * min(yes, no), STRAY_ROWS)
@@ -241,7 +241,7 @@ def _flag_error(
 
 def without_fractions(decisions: Decisions, windows: list[WindowCounts]) -> list[WindowCounts]:
     """Catches probabilities in a column declared to hold percentages, in all windows or some."""
-    context, study, ref = decisions.reader, decisions.study, decisions.required.roles.get("score")
+    context, study, ref = decisions.context, decisions.study, decisions.required.roles.get("score")
     if decisions.bins.scale is not Scale.PERCENT or study.reading.small_percentages or not ref:
         return windows
 

@@ -15,20 +15,20 @@ _ENOUGH_TO_JUDGE = 20
 def count_events(decisions: Decisions, start: date, scores: int) -> dict[str, int]:
     """The events from `start` on, by what became of them."""
     return {
-        f"{kind} events {fate}": n
-        for kind in decisions.reader.relation.events
-        for fate, n in _fates(EventRows(kind, decisions.times), start, scores)
+        f"{kind} events {reason}": n
+        for kind in decisions.context.relation.events
+        for reason, n in _by_reason(EventRows(kind, decisions.times), start, scores)
         if n
     }
 
 
-def _fates(events: EventRows, start: date, scores: int) -> Iterator[tuple[str, int]]:
+def _by_reason(events: EventRows, start: date, scores: int) -> Iterator[tuple[str, int]]:
     if start > date(1902, 1, 1):
         events.times.skip_before(events.time_ref, start)
     statement = events.audit(events.time.day >= int_literal(day_number(start)))
-    (row,) = events.reader.relation.rows(statement)
+    (row,) = events.context.relation.rows(statement)
     total, unreadable, undated, nobodys, unscored, firsts = (int(n or 0) for n in row)
-    errors, time, patient = events.reader.errors, events.time_ref, events.patient_ref
+    errors, time, patient = events.context.errors, events.time_ref, events.patient_ref
     if unreadable > STRAY_SHARE * total and (unreadable > 5 or unreadable == total):
         raise errors.error(
             time.key,

@@ -30,7 +30,7 @@ class QueryResult:
         self._size = 0
         for batch, query in statements(plan, only):
             names = [column.name for column in query.selected_columns]
-            with closing(plan.reader.relation.chunks(query)) as chunks:  # a stream holds a lock
+            with closing(plan.context.relation.chunks(query)) as chunks:  # a stream holds a lock
                 self._gather(batch, (dict(zip(names, chunk, strict=True)) for chunk in chunks))
 
     def __getitem__(self, aggregate: Aggregate) -> ColumnArrays:
@@ -79,9 +79,9 @@ class QueryResult:
 
     def _count(self, cells: int) -> None:
         self._size += cells
-        limit = MAX_CELLS * self.plan.reader.relation.max_shards
+        limit = MAX_CELLS * self.plan.context.relation.max_shards
         if self._size > limit:
-            raise self.plan.reader.errors.error(
+            raise self.plan.context.errors.error(
                 "groups",
                 f"The tallies would pass the limit of {limit:,} cells. "
                 "Use longer windows, a later baseline, or fewer groups.",
@@ -94,7 +94,7 @@ class QueryResult:
         coded = np.fromiter(map(codes.__getitem__, values.tolist()), float, len(values))
         limit = MAX_CLINICIANS if ref.key == "columns.clinician" else MAX_LEVELS
         if len(codes) > limit * _MAX_SPELLINGS_PER_LEVEL:
-            raise too_many_levels(ref, self.plan.reader.errors)
+            raise too_many_levels(ref, self.plan.context.errors)
         return coded
 
 

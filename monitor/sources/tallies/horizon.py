@@ -88,7 +88,7 @@ def _with_counted_days(counted: SourceCounts, table: ColumnArrays) -> SourceCoun
 
 def _days_of(span: Window, original: Plan, request: Request) -> RowsByDay:
     """Counts the days of another span, in a separate query."""
-    context, request = original.reader, replace(request, windows=[span])
+    context, request = original.context, replace(request, windows=[span])
     plan = plan_for(
         context.relation, original.decisions.required, request, full_scan=context.full_scan
     )

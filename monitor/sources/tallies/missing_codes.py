@@ -66,7 +66,7 @@ def find_codes(result: QueryResult, counts: Period, request: Request) -> Codes |
 
 
 def codes_error(plan: Plan, codes: Codes) -> SourceError:
-    context, (ref, values) = plan.reader, codes
+    context, (ref, values) = plan.context, codes
     return context.errors.error(
         ref.key,
         f'"{ref.name}" holds {quoted_list(values)}, which does not fit its other values and looks '
@@ -76,7 +76,7 @@ def codes_error(plan: Plan, codes: Codes) -> SourceError:
 
 
 def may_have_codes(plan: Plan, ref: ColumnRef) -> bool:
-    return not plan.decisions.study.is_cohort and "none" not in plan.reader.missing_codes(ref)
+    return not plan.decisions.study.is_cohort and "none" not in plan.context.missing_codes(ref)
 
 
 def _score_codes(plan: Plan, tally: Tally) -> list[str]:
@@ -105,7 +105,7 @@ def _survival_codes(plan: Plan, counts: Period) -> list[str]:
         for one in (*_isolated(low, high, n), *_spikes(low, high, n))
         if low[one.bin] > 90
     ]
-    time = read_finite(plan.reader, plan.decisions.required.roles["outcome_time"])
+    time = read_finite(plan.context, plan.decisions.required.roles["outcome_time"])
     return _confirmed(plan, "outcome_time", time, heaps, low, high, n)
 
 
@@ -190,7 +190,7 @@ def _confirmed(
         if not ranges:
             continue
         where = decisions.window.is_not(None) & or_(false(), *(_between(value, *r) for r in ranges))
-        found = values_where(plan.reader, decisions.required.roles[role], where)
+        found = values_where(plan.context, decisions.required.roles[role], where)
         codes += [one.text for one in found[:2] if one.rows > 0.4 * n[at]]
     return codes[::-1]
 

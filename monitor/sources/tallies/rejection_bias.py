@@ -108,7 +108,7 @@ def _declared(plan: Plan) -> list[str]:
     declared = [
         phrase
         for phrase, ref in refs.items()
-        if ref and {*plan.reader.missing_codes(ref)} - {"none"}
+        if ref and {*plan.context.missing_codes(ref)} - {"none"}
     ]
     if reading.treated_values and reading.untreated_values:
         declared += [reason.FLAG_MISSING, reason.FLAG_UNREADABLE]
@@ -117,7 +117,7 @@ def _declared(plan: Plan) -> list[str]:
 
 def _fetch(plan: Plan, windows: int) -> tuple[Floats, np.ndarray, Rows]:
     """Each cell's window, its reason for rejection if any, and its rows."""
-    decisions, context = plan.decisions, plan.reader
+    decisions, context = plan.decisions, plan.context
     score_bin = context.let(decisions.bins.number(context.sql, decisions.score))
     keys = {
         "bias_reason": decisions.reason,
@@ -140,7 +140,7 @@ def _fetch(plan: Plan, windows: int) -> tuple[Floats, np.ndarray, Rows]:
 
 
 def _error(plan: Plan, phrase: str, how: str) -> SourceError:
-    decisions, context, role = plan.decisions, plan.reader, ROLES[phrase]
+    decisions, context, role = plan.decisions, plan.context, ROLES[phrase]
     finding = f'The rows rejected as "{phrase}" {how}'
     if phrase == reason.TREATMENT_UNREADABLE:
         finding = f'The rows rejected as "{phrase}" may be many of the treated'
@@ -168,7 +168,7 @@ def _error(plan: Plan, phrase: str, how: str) -> SourceError:
 
 def find_survival_bias(plan: Plan, row_counts: RowCounts) -> Bias:
     """Whether the rows without an outcome time differ in their outcomes."""
-    decisions, context, outcome = plan.decisions, plan.reader, plan.decisions.outcome
+    decisions, context, outcome = plan.decisions, plan.context, plan.decisions.outcome
     if (
         outcome is None
         or "outcome" not in decisions.flags

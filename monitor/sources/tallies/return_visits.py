@@ -30,7 +30,7 @@ def refuse_unnamed_stream(cells: QueryResult, request: Request) -> None:
     patients = table["n"][inside & (table["return_gap"] == NO_EARLIER_SCORE)].sum()
     soon = table["n"][inside & (table["is_soon"] == 1)].sum()
     if patients >= MIN_PATIENTS and soon > patients / 2:
-        errors = cells.plan.reader.errors
+        errors = cells.plan.context.errors
         stream, first = (errors.setting("reading.repeats", how) for how in ("stream", "first"))
         error = errors.error(
             "reading.repeats",
@@ -49,17 +49,17 @@ def run_in_end(cells: QueryResult, request: Request) -> date | None:
     plan, start = cells.plan, request.windows[0].start
     if not plan.returns or (end := _end(cells, request)) is None or end <= start:
         return None
-    if plan.reader.steps.filters:  # only the recent patients' history was read
+    if plan.context.steps.filters:  # only the recent patients' history was read
         whole = replace(request, windows=[ALL_TIME])
-        required, full_scan = plan.decisions.required, plan.reader.full_scan
-        plan = plan_for(plan.reader.relation, required, whole, full_scan=full_scan)
+        required, full_scan = plan.decisions.required, plan.context.full_scan
+        plan = plan_for(plan.context.relation, required, whole, full_scan=full_scan)
         cells = QueryResult(plan, only=plan.returns)
         if (end := _end(cells, request)) is None or end <= start:
             return None
     table = _usable(cells)
     is_new = (table["return_gap"] == NO_EARLIER_SCORE) & (table["return_day"] >= day_number(end))
     if request.study.reading.run_in is None and table["n"][is_new].sum() < MIN_PATIENTS:
-        errors = plan.reader.errors
+        errors = plan.context.errors
         raise errors.error(
             "reading.run_in",
             f"Patients return, and almost none is new from {end} on, so no score is known to be "

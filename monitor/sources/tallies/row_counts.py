@@ -14,7 +14,7 @@ STRAY_SHARE, STRAY_ROWS = 0.05, 5  # more bad values than both of these are not 
 class RowCounts:
     def __init__(self, plan: Plan, table: ColumnArrays, windows: int) -> None:
         reasons, index = plan.decisions.reasons, table[WINDOW_INDEX]
-        self._n, (codes, note_bits) = table["n"], plan.split_row_status(table["fate"])
+        self._n, (codes, note_bits) = table["n"], plan.split_row_status(table["row_status"])
         self._index, self._windows = index, windows
         inside = (index >= 0) & (index < windows)
         is_counted = inside & (codes == 0)

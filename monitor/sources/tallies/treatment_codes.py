@@ -32,7 +32,7 @@ def treatment_codes_error(
     plan: Plan, row_counts: RowCounts, request: Request
 ) -> SourceError | None:
     """A code long before the score excludes its rows, and two codes cannot both mean untreated."""
-    decisions, context = plan.decisions, plan.reader
+    decisions, context = plan.decisions, plan.context
     score, treatment = decisions.time, decisions.treatment
     if score is None or treatment is None or not may_have_codes(plan, treatment.ref):
         return None

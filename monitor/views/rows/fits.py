@@ -108,8 +108,8 @@ def reason_rows(
                 yield ReasonRow(**where, kind=kind, reason=reason, n=n)
     for reason, n in for_analyst(findings.study).reasons(undated).items():
         yield ReasonRow(findings.study.name, None, None, "undated", "rejected", reason, n)
-    for fate, n in disclosed_events(findings.study, events).items():
-        yield ReasonRow(findings.study.name, None, None, "all", "events", fate, n)
+    for reason, n in disclosed_events(findings.study, events).items():
+        yield ReasonRow(findings.study.name, None, None, "all", "events", reason, n)
 
 
 def _dates(span: Window) -> tuple[date | None, date | None]:

@@ -10,7 +10,7 @@ from monitor.report.text import first_screen
 from monitor.views.model import View
 from monitor.windows import Window
 from tests.support.alerted import LIVE, Practice, followed, go_live
-from tests.support.hospital import after, standing
+from tests.support.hospital import active_signal, after
 
 FADES = date(2022, 1, 1)
 
@@ -23,7 +23,7 @@ def history(before, later, seed=0, until=date.max, **settings):
 
 
 def fatigue(record):
-    return standing(record, SignalKind.ALERT_FATIGUE)
+    return active_signal(record, SignalKind.ALERT_FATIGUE)
 
 
 @pytest.mark.parametrize("window", ["week", "month", "quarter"])

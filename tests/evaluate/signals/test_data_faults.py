@@ -14,7 +14,7 @@ MENDED = date(2023, 4, 1)
 
 
 def kinds(record):
-    return [signal.kind for signal in judge(record).standing]
+    return [signal.kind for signal in judge(record).active]
 
 
 def in_turn(spells):
@@ -37,10 +37,10 @@ def test_a_fault_stands_while_it_lasts_and_is_never_drift(fault, kind, window):
     model = model_of(window=window)
     record = simulate(1, changing(USUAL, until=MENDED, **fault), model, years=3.5)
     spoilt = [counts.window for counts in record.closed if CHANGE <= counts.window.start < MENDED]
-    (signal,) = judge(after(record, round(3.2 * model.window.per_year))).standing
+    (signal,) = judge(after(record, round(3.2 * model.window.per_year))).active
     assert (signal.kind, signal.raised) == (kind, spoilt[0].end)
     signals = judge(record)
-    assert not signals.standing
+    assert not signals.active
     assert not signals.drift[EVERYONE]
     assert signals.faults.items() >= dict.fromkeys(spoilt, kind).items()
     assert len(signals.faults) <= len(spoilt) + 2
@@ -67,7 +67,7 @@ def test_a_standing_alarm_outlasts_a_fault():
     spells = {CHANGE: {"shift": 0.5}, MENDED: {"shift": -30}, date(2023, 7, 1): {"shift": 0.5}}
     signals = judge(simulate(4, in_turn(spells), years=4))
     assert len(signals.drift[EVERYONE]) == 12
-    assert signals.standing[0].change.log_odds == pytest.approx(0.5, abs=0.06)
+    assert signals.active[0].change.log_odds == pytest.approx(0.5, abs=0.06)
 
 
 def test_a_fault_in_the_baseline_is_left_out_of_it():
@@ -110,13 +110,13 @@ def test_a_lasting_fall_in_volume_is_usual_once_accepted():
     record = simulate(8, changing(USUAL, monthly=300))
     assert kinds(record) == [SignalKind.VOLUME_COLLAPSE]
     signals = judge(replace(record, accepted=[Window(CHANGE, date(2024, 1, 1))]))
-    assert (signals.standing, signals.faults, signals.cannot_judge) == ([], {}, {})
+    assert (signals.active, signals.faults, signals.cannot_judge) == ([], {}, {})
 
 
 def test_steadily_rejected_rows_are_a_fault_only_past_the_limit():
     practice = Practice(400, rejected=0.25)
     assert kinds(simulate(9, practice)) == []
-    (signal,) = judge(simulate(9, practice, model_of(alarms={"rejected_limit": "10%"}))).standing
+    (signal,) = judge(simulate(9, practice, model_of(alarms={"rejected_limit": "10%"}))).active
     assert (signal.kind, signal.facts["usual_share"]) == (SignalKind.REJECTED_ROWS, 0.2)
 
 

@@ -102,7 +102,7 @@ def test_what_has_always_been_so_is_on_the_first_screen_in_the_mail_and_acknowle
         assert "The score works far differently for a subgroup: group = b" in text
         assert "A subgroup is treated far differently: group = b" in text
         assert "All clear" not in text
-    assert len(published.findings.signals.standing) == 2
+    assert len(published.findings.signals.active) == 2
     assert published.value("alert_acknowledged", kind="subgroup_disparity") == 1
 
     rows = monitor.history(site.config).performance_table
@@ -124,7 +124,7 @@ def test_the_calibration_alarm_follows_risk_and_not_loss_to_follow_up(tmp_path, 
     everyone = {"share": 1, "loss": (0.02, 0.02)}
     site = site_of(tmp_path, everyone, everyone | later, groups=[])
     found = signals_after_a_cycle(site)
-    assert ([signal.kind for signal in found.standing], found.cannot_judge) == (expected, {})
+    assert ([signal.kind for signal in found.active], found.cannot_judge) == (expected, {})
 
 
 @pytest.mark.parametrize(
@@ -176,5 +176,5 @@ def test_a_new_horizon_keeps_purged_windows_and_uses_only_those_counted_again(tm
 )
 def test_a_gap_that_drift_opened_is_one_alert_and_an_older_gap_stays(before, after, expected):
     levels = {"a": Practice(3_000), "b": changing(Practice(400, shift=before), shift=after)}
-    found = evaluate(simulate(0, levels, model_of(groups="group"), years=4)).signals.standing
+    found = evaluate(simulate(0, levels, model_of(groups="group"), years=4)).signals.active
     assert [signal.kind for signal in found if signal.level.name == "b"] == expected

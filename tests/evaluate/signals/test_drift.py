@@ -11,13 +11,13 @@ from monitor.windows import Window
 from tests.support.hospital import (
     CHANGE,
     Practice,
+    active_signal,
     after,
     bent,
     changing,
     judge,
     model_of,
     simulate,
-    standing,
     turning_over,
 )
 
@@ -71,7 +71,7 @@ def test_turnover_among_clinicians_is_no_drift_though_it_looks_like_it_without_t
     ],
 )
 def test_a_change_is_found_soon_and_named(changes, direction, log_odds):
-    signal = standing(simulate(1, changing(USUAL, **changes)), SignalKind.DRIFT)
+    signal = active_signal(simulate(1, changing(USUAL, **changes)), SignalKind.DRIFT)
     assert CHANGE < signal.raised <= date(2023, 3, 1)
     assert signal.change.span == Window(CHANGE, date(2025, 1, 1))
     assert signal.change.direction == direction
@@ -79,7 +79,7 @@ def test_a_change_is_found_soon_and_named(changes, direction, log_odds):
 
 
 def test_the_explanation_gives_the_thresholds_and_parts_practice_from_mix():
-    change = standing(simulate(2, changing(USUAL, **HIDDEN)), SignalKind.DRIFT).change
+    change = active_signal(simulate(2, changing(USUAL, **HIDDEN)), SignalKind.DRIFT).change
     assert [threshold.value for threshold in change.majority] == pytest.approx([0.23, 0.15], 0.1)
     truth = 1000 * (USUAL.treated_share - Practice(mu=HIDDEN["mu"]).treated_share)
     assert change.practice_per_1000.low < truth < change.practice_per_1000.high
@@ -88,7 +88,7 @@ def test_the_explanation_gives_the_thresholds_and_parts_practice_from_mix():
 
 def test_a_hard_protocol_that_moves_is_drift():
     practice = changing(Practice(400, curve=protocol(0.2)), curve=protocol(0.1))
-    assert standing(simulate(3, practice), SignalKind.DRIFT).raised == date(2023, 2, 1)
+    assert active_signal(simulate(3, practice), SignalKind.DRIFT).raised == date(2023, 2, 1)
 
 
 def test_a_change_too_small_to_matter_is_ignored_unless_asked_for():
@@ -119,7 +119,7 @@ def test_a_change_at_the_edge_of_sight_does_not_flap():
 def test_a_change_that_gives_way_to_its_opposite_is_dated_afresh():
     up, down = changing(USUAL, shift=0.5), replace(USUAL, shift=-0.5)
     record = simulate(6, lambda day: up(day) if day < date(2024, 1, 1) else down)
-    signal = standing(record, SignalKind.DRIFT)
+    signal = active_signal(record, SignalKind.DRIFT)
     assert signal.change.span.start == date(2024, 1, 1) < signal.raised
     assert len(stood(record)) == 24
     assert signal.change.log_odds < 0
@@ -127,7 +127,7 @@ def test_a_change_that_gives_way_to_its_opposite_is_dated_afresh():
 
 def test_one_step_keeps_its_start_whichever_direction_first_saw_it():
     for seed in range(15):
-        signal = standing(
+        signal = active_signal(
             simulate(seed, changing(Practice(1_200), majority=0.08)), SignalKind.DRIFT
         )
         assert signal.change.span.start == CHANGE < signal.raised
@@ -138,15 +138,17 @@ def test_an_accepted_baseline_clears_the_alarm_keeps_its_history_and_judges_what
     lower, lowest = changing(USUAL, **LOWER), replace(USUAL, majority=0.08)
     record = simulate(7, lambda day: lower(day) if day < date(2024, 7, 1) else lowest)
     renewed = replace(record, accepted=accepted)
-    assert standing(after(renewed, 48), SignalKind.DRIFT) is None
+    assert active_signal(after(renewed, 48), SignalKind.DRIFT) is None
     assert stood(after(renewed, 54)) == stood(after(record, 48))
-    assert standing(renewed, SignalKind.DRIFT).change.majority[0].value == pytest.approx(0.15, 0.1)
+    assert active_signal(renewed, SignalKind.DRIFT).change.majority[0].value == pytest.approx(
+        0.15, 0.1
+    )
 
 
 def test_the_operating_point_in_force_is_the_one_watched():
     points = [{"value": 0.5}, {"from": "2022-06-01", "value": 0.075}]
     record = simulate(8, changing(USUAL, above=0.6), model_of(operating_point=points))
-    assert standing(record, SignalKind.DRIFT).change.log_odds == pytest.approx(0.6, abs=0.07)
+    assert active_signal(record, SignalKind.DRIFT).change.log_odds == pytest.approx(0.6, abs=0.07)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +164,7 @@ def test_the_operating_point_in_force_is_the_one_watched():
 def test_it_says_when_it_cannot_judge(practice, settings, years, why):
     signals = judge(simulate(9, practice, model_of(**settings), years))
     assert signals.cannot_judge[SignalKind.DRIFT] == why
-    assert not signals.standing
+    assert not signals.active
 
 
 @pytest.mark.parametrize("settings", [{}, FOLLOWED_UP], ids=["flag", "dated"])
@@ -195,7 +197,7 @@ def test_a_history_built_cycle_by_cycle_equals_a_backfill(settings):
 
 class TestEarlyLook:
     def kinds(self, record, windows):
-        return [signal.kind for signal in judge(after(record, windows)).standing]
+        return [signal.kind for signal in judge(after(record, windows)).active]
 
     def test_it_warns_months_sooner_and_then_gives_way_to_the_drift_alarm(self):
         record = simulate(11, changing(USUAL, majority=0.12), model_of(**FOLLOWED_UP))
@@ -214,7 +216,7 @@ class TestSubgroups:
         # Level "e" is always treated more by 0.4, which is the default limit and no change.
         model = model_of(**case.settings, alarms={"smallest_disparity": 0.5})
         signals = judge(simulate(seed, case.practice, model, years=4))
-        return [(signal.kind, signal.level.name) for signal in signals.standing]
+        return [(signal.kind, signal.level.name) for signal in signals.active]
 
     def test_a_change_in_a_small_level_is_pinned_on_it(self):
         case = grouped("", 2_000, {"majority": 0.08})

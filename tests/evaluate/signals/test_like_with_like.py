@@ -16,13 +16,13 @@ from tests.support.hospital import (
     BASELINE_END,
     CHANGE,
     Practice,
+    active_signal,
     after,
     changing,
     judge,
     model_of,
     seasonal,
     simulate,
-    standing,
     two_sites,
 )
 
@@ -46,7 +46,7 @@ def test_a_fall_among_seasons_is_found_soon_and_stays_found(settings, years):
 def test_seasons_alone_raise_nothing(window):
     for peak in (1, 4, 9):
         signals = judge(simulate(peak, seasonal(2_000, peak=peak), model_of(window=window)))
-        assert (signals.standing, signals.drift[EVERYONE]) == ([], set())
+        assert (signals.active, signals.drift[EVERYONE]) == ([], set())
         assert signals.has_seasons
 
 
@@ -58,7 +58,7 @@ def test_noise_is_not_taken_for_seasons():
 def test_a_rise_in_the_low_season_is_sized_against_the_same_months():
     record = after(simulate(1, seasonal(20_000, swing=0.5, peak=8, majority=0.15)), 39)
     findings = evaluate(record)
-    change = findings.signals.standing[0].change
+    change = findings.signals.active[0].change
     assert change.same_months
     assert change.log_odds == pytest.approx(0.29, abs=0.05)
     assert findings.contrasts["baseline"].at_equal_risk.shift.value == pytest.approx(0.29, abs=0.05)
@@ -71,7 +71,7 @@ def at_sites(seed, **given):
 def test_a_shift_between_steady_sites_is_a_change_in_mix():
     for seed in range(6):
         signals = judge(at_sites(seed))
-        disparity, signal = signals.standing
+        disparity, signal = signals.active
         assert disparity.kind is SignalKind.SUBGROUP_DISPARITY  # the sites really do differ
         assert (signal.kind, signal.level) == (SignalKind.MIX_SHIFT, Level("group", "b"))
         assert signal.facts == {"since": "2023-01-01", "share": 0.7, "usual_share": 0.3}
@@ -86,7 +86,9 @@ def test_the_first_screen_does_not_put_a_shift_between_sites_down_to_practice():
 
 
 def test_a_change_that_a_shift_between_sites_hides_is_found_at_its_true_size():
-    change = standing(at_sites(1, before=0.65, later=0.35, majority=0.15), SignalKind.DRIFT).change
+    change = active_signal(
+        at_sites(1, before=0.65, later=0.35, majority=0.15), SignalKind.DRIFT
+    ).change
     assert (change.same_group, change.span.start) == ("group", CHANGE)
     assert change.log_odds == pytest.approx(0.29, abs=0.06)
     assert change.practice_per_1000.low > 0 > change.mix_per_1000
@@ -94,7 +96,7 @@ def test_a_change_that_a_shift_between_sites_hides_is_found_at_its_true_size():
 
 def test_a_change_at_sites_that_keep_their_shares_is_no_change_in_mix():
     signals = judge(at_sites(1, later=0.3, majority=0.15))
-    assert [signal.kind for signal in signals.standing] == [
+    assert [signal.kind for signal in signals.active] == [
         SignalKind.DRIFT,
         SignalKind.SUBGROUP_DISPARITY,
     ]
@@ -120,7 +122,7 @@ def test_two_groups_whose_mixes_both_shift_are_no_drift():
 
     signals = judge(replace(record, closed=[by_margins(counts) for counts in record.closed]))
     assert not signals.drift[EVERYONE]
-    assert SignalKind.MIX_SHIFT in [signal.kind for signal in signals.standing]
+    assert SignalKind.MIX_SHIFT in [signal.kind for signal in signals.active]
 
 
 def test_each_windows_verdict_is_the_one_given_at_the_time():

@@ -6,13 +6,21 @@ import pytest
 from benchmarks.drift_cases import LOWER, OUTCOMES, SICKER
 from monitor.demo.simulation import AFTER_2013
 from monitor.evaluate.signals.types import SignalKind
-from tests.support.hospital import Practice, after, changing, judge, model_of, simulate, standing
+from tests.support.hospital import (
+    Practice,
+    active_signal,
+    after,
+    changing,
+    judge,
+    model_of,
+    simulate,
+)
 
 USUAL = Practice(2_000)
 
 
 def kinds(record):
-    return [signal.kind for signal in judge(record).standing]
+    return [signal.kind for signal in judge(record).active]
 
 
 @pytest.mark.parametrize(
@@ -25,7 +33,7 @@ def kinds(record):
     ],
 )
 def test_a_shift_in_scores_has_its_own_signal_and_is_no_drift(changes, direction):
-    (signal,) = judge(simulate(1, changing(USUAL, **changes))).standing
+    (signal,) = judge(simulate(1, changing(USUAL, **changes))).active
     assert signal.kind is SignalKind.SCORE_SHIFT
     assert (signal.facts["direction"], signal.facts["since"]) == (direction, "2023-01-01")
     assert signal.facts["baseline_median"] == pytest.approx(0.03, abs=0.002)
@@ -34,7 +42,9 @@ def test_a_shift_in_scores_has_its_own_signal_and_is_no_drift(changes, direction
 @pytest.mark.parametrize("monthly", [400, 2_000])
 def test_a_slightly_wider_spread_is_no_news(monthly):
     practice = changing(Practice(monthly), mu=AFTER_2013.mu, sigma=AFTER_2013.sigma)
-    assert not any(standing(simulate(seed, practice), SignalKind.SCORE_SHIFT) for seed in range(10))
+    assert not any(
+        active_signal(simulate(seed, practice), SignalKind.SCORE_SHIFT) for seed in range(10)
+    )
 
 
 def test_scores_that_leave_the_baselines_range_are_a_shift_and_no_drift():
@@ -44,7 +54,7 @@ def test_scores_that_leave_the_baselines_range_are_a_shift_and_no_drift():
 class TestCalibration:
     def test_more_outcomes_at_the_same_score_are_seen(self):
         record = simulate(3, changing(USUAL, outcome_shift=0.5), model_of(**OUTCOMES))
-        (signal,) = judge(record).standing
+        (signal,) = judge(record).active
         assert signal.kind is SignalKind.CALIBRATION_DRIFT
         assert signal.change.log_odds == pytest.approx(0.5, abs=0.1)
 
@@ -66,7 +76,7 @@ class TestCalibration:
         practice = changing(USUAL, until=date(2023, 7, 1), outcome_shift=shift)
         record = simulate(9, practice, model_of(**OUTCOMES))
         during = judge(after(record, 40))
-        assert (during.standing, during.cannot_judge) == (
+        assert (during.active, during.cannot_judge) == (
             [],
             {SignalKind.CALIBRATION_DRIFT: "outcomes_silent"},
         )
@@ -76,13 +86,13 @@ class TestCalibration:
         model = model_of(columns=OUTCOMES["columns"])
         signals = judge(simulate(6, changing(USUAL, outcome_shift=0.8), model))
         assert signals.cannot_judge == {SignalKind.CALIBRATION_DRIFT: "no_outcome_follow_up"}
-        assert not signals.standing
+        assert not signals.active
 
 
 class TestTolerance:
     def gap(self, practice, point=0.075, **alarms):
         record = simulate(7, practice, model_of(operating_point=point, alarms=alarms), years=4)
-        return standing(record, SignalKind.OPERATING_POINT_GAP)
+        return active_signal(record, SignalKind.OPERATING_POINT_GAP)
 
     def test_a_threshold_clearly_outside_it_is_signalled(self):
         assert self.gap(USUAL, tolerance="10%").facts["side"] == "above"
@@ -102,7 +112,8 @@ class TestTolerance:
         model = model_of(alarms={"tolerance": "9%"})
         record = simulate(8, changing(USUAL, **LOWER), model, years=4)
         history = [
-            bool(standing(after(record, n), SignalKind.OPERATING_POINT_GAP)) for n in range(36, 49)
+            bool(active_signal(after(record, n), SignalKind.OPERATING_POINT_GAP))
+            for n in range(36, 49)
         ]
         assert history == sorted(history, reverse=True)
         assert (history[0], history[-1]) == (True, False)

@@ -40,7 +40,7 @@ def cycle(tmp_path):
 
 
 def kinds(signals):
-    return [signal.kind for signal in signals.standing]
+    return [signal.kind for signal in signals.active]
 
 
 def months(signals):
@@ -50,7 +50,7 @@ def months(signals):
 def test_an_outage_across_a_months_edge_is_a_fault_from_its_first_day(cycle):
     rows = decisions()
     rows["treated"] &= ~rows.time.between("2022-03-10", "2022-04-19")
-    (signal,) = cycle(rows, "2022-04-03").standing
+    (signal,) = cycle(rows, "2022-04-03").active
     assert (signal.kind, signal.facts["since"]) == (SignalKind.TREATMENT_SILENT, "2022-03-10")
     # Counts that would end an alert are used once a second cycle has seen them.
     assert kinds(cycle(rows, "2022-08-02")) == [SignalKind.TREATMENT_SILENT]

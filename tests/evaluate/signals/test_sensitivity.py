@@ -19,7 +19,7 @@ def test_thin_data_cannot_reassure(monthly, months):
 @pytest.mark.parametrize(("monthly", "months"), [(400, 6), (2_000, 1), (200, 12)])
 def test_enough_steady_data_is_judged(monthly, months):
     signals = judge(simulate(1, Practice(monthly), years=2 + months / 12))
-    assert (signals.standing, signals.cannot_judge) == ([], {})
+    assert (signals.active, signals.cannot_judge) == ([], {})
 
 
 def first_alarm(seed, size, months):

@@ -7,6 +7,8 @@ from datetime import date, timedelta
 from enum import IntEnum
 from functools import cached_property
 
+import numpy as np
+
 from monitor.config.model import Study
 from monitor.counts import Period, WindowCounts
 from monitor.evaluate.model_history import ModelHistory
@@ -40,8 +42,11 @@ class Forms:
     study: Study
     baseline: Period
     history: Sequence[WindowCounts] = ()  # those with no data fault; none in an analysis
-    _ranks: dict[int, Rank] = field(default_factory=dict, repr=False)
-    _misfits: dict[tuple[Window, int, Form], Misfit] = field(default_factory=dict, repr=False)
+    _ranks: dict[int, Rank] = field(default_factory=dict, init=False, repr=False)
+    _years: dict[int, Period] = field(default_factory=dict, init=False, repr=False)
+    _misfits: dict[tuple[tuple[WindowCounts, ...], Form], Misfit | None] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @classmethod
     def of(cls, history: ModelHistory, baseline: Window, faulty: Container[Window]) -> Forms:
@@ -51,7 +56,7 @@ class Forms:
     def over(self, history: Sequence[WindowCounts]) -> Forms:
         """With each period's selection steadied by the windows up to its end."""
         occupied = [counts for counts in history if len(counts.tally().low)]
-        return replace(self, history=occupied, _ranks={}, _misfits={})
+        return replace(self, history=occupied)
 
     @cached_property
     def both(self) -> tuple[Form, Form]:
@@ -92,22 +97,27 @@ class Forms:
         return span.days >= 28 or any(0 < age.days < 62 for age in recent)
 
     def _form(self, rank: Rank, period: Period) -> Form | None:
-        """None for a step where the period has no operating point to step at."""
+        """None where it does not apply: a step with no operating point, or a negative's log."""
         if rank is Rank.MONOTONE:
             return MONOTONE
-        if rank < Rank.STEP_ON_BETTER:
-            return self._ranked[rank]
-        if not (points := self._points(period)):
+        if rank is Rank.PAPERS_BETTER:
+            return self.better
+        tally = period.tally()
+        if rank is Rank.PAPERS_OTHER:
+            form = self._ranked[1]
+        elif points := self._points(period):
+            form = self._ranked_with_steps[rank - Rank.STEP_ON_BETTER].with_steps(points)
+            if not estimable(form, tally).steps:
+                return None
+        else:
             return None
-        form = self._ranked_with_steps[rank - Rank.STEP_ON_BETTER].with_steps(points)
-        return form if estimable(form, period.tally()).steps else None
+        return None if np.isnan(form.transform(tally.score[:1])).any() else form
 
     def _misfit(self, period: Period, form: Form) -> Misfit | None:
         """None where the form has no equation."""
-        if obstacle(period.tally(), form):
-            return None
-        if (key := (period.span, len(period.windows), form)) not in self._misfits:
-            self._misfits[key] = misfit(period.tally(), form, self._points(period))
+        if (key := (tuple(period.windows), form)) not in self._misfits:
+            tally, points = period.tally(), self._points(period)
+            self._misfits[key] = None if obstacle(tally, form) else misfit(tally, form, points)
         return self._misfits[key]
 
     def _first_allowed(self, period: Period, start: Rank, alpha: float) -> tuple[Rank, Form]:
@@ -134,33 +144,41 @@ class Forms:
     def _rank_after(self, months: int) -> Rank:
         """Hysteresis: a form is left when its trailing year rejects it, and a simpler one is taken
         up again only once there is no sign of misfit. Nothing later plays a part."""
-        # Searching back for a year that settles it alone spares a fit for every month.
+        # Searching back for a year that settles it alone spares the fits for every earlier month.
         known = months
         while known and known not in self._ranks:
-            if self._simplest_without_misfit(self._year(known), Rank.PAPERS_OTHER) is None:
+            if (settled := self._settled_by(self._year(known))) is None:
                 known -= 1
             else:
-                self._ranks[known] = Rank.PAPERS_BETTER
+                self._ranks[known] = settled
         rank = self._ranks.get(known, Rank.PAPERS_BETTER)
         for month in range(known + 1, months + 1):
-            year = self._year(month)
-            simpler = self._simplest_without_misfit(year, rank)
-            start = rank if simpler is None else simpler
-            rank = self._ranks[month] = self._first_allowed(year, start, EACH_MONTH)[0]
+            rank = self._ranks[month] = self._next(rank, self._year(month))
         return rank
 
-    def _simplest_without_misfit(self, year: Period, below: Rank) -> Rank | None:
-        for rank in list(Rank)[:below]:
-            form = self._form(rank, year)
+    def _next(self, rank: Rank, year: Period) -> Rank:
+        for simpler in list(Rank)[:rank]:
+            form = self._form(simpler, year)
             if form and (found := self._misfit(year, form)) and found.is_absent:
-                return rank
-        return None
+                return simpler
+        return self._first_allowed(year, rank, EACH_MONTH)[0]
+
+    def _settled_by(self, year: Period) -> Rank | None:
+        """The rank after this year whichever came before, if the year leaves no doubt."""
+        for rank in list(Rank)[: Rank.MONOTONE]:
+            if form := self._form(rank, year):
+                found = self._misfit(year, form)
+                if not (found and found.rejects(EACH_MONTH)):
+                    return rank if found and found.is_absent else None
+        return Rank.MONOTONE
 
     def _year(self, months: int) -> Period:
         """The year up to that month's end, or the part of it under the last operating point."""
+        if months in self._years:
+            return self._years[months]
         end = self._month_ends[months - 1]
         changes = (point.since for point in self.study.operating_point if point.since < end)
         start = max([end - YEAR, *changes])
         last = bisect_right(self.history, end, key=lambda counts: counts.window.end)
         first = bisect_right(self.history, start - timedelta(1), key=lambda c: c.window.start)
-        return Period(self.history[min(first, last - 1) : last])
+        return self._years.setdefault(months, Period(self.history[min(first, last - 1) : last]))

@@ -139,14 +139,17 @@ def fit_equation(
     return Fit(form.name, tally.total, tally.total_treated, majority, rate, equation)
 
 
-def fit_cells(cells: Cells, form: Form) -> tuple[Floats, Floats]:
-    """The coefficients of a form's design, and the inverse of their information."""
+def fit_cells(cells: Cells, form: Form, *, is_trial: bool = False) -> tuple[Floats, Floats]:
+    """The coefficients of a form's design, and the inverse of their information.
+
+    Choosing forms takes hundreds of trial fits, which do without statsmodels' overhead.
+    """
     # Standardising keeps the fit well conditioned for points of any size.
     x = form.design(cells.score)
     to_standard = np.eye(x.shape[1])
     to_standard[:2, 1] = np.array([-x[:, 1].mean(), 1]) / (x[:, 1].std() or 1)
     standard = x @ to_standard
-    if cells.previous is None:
+    if cells.previous is None and not is_trial:
         found = fit_logistic(standard, cells.treated, cells.n)
         known = information(standard, expit(standard @ found), cells.n)
     else:

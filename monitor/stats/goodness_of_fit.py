@@ -42,7 +42,7 @@ def misfit(tally: Tally, form: Form, cutoffs: Sequence[float] = ()) -> Misfit:
     bands of score (Tsiatis's form of the Hosmer-Lemeshow test). The form must have an equation."""
     tally = as_observed(tally)
     form = estimable(form, tally)
-    coefficients, _ = fit_cells(with_overlap(tally, form.steps), form)
+    coefficients, _ = fit_cells(with_overlap(tally, form.steps), form, is_trial=True)
     design = form.design(tally.score)
     chance = expit(design @ coefficients)
     x = design[:, 1] = (design[:, 1] - design[:, 1].mean()) / design[:, 1].std()
@@ -102,7 +102,7 @@ def _score_test(
     root = np.sqrt(np.maximum(variance, 1e-12))[:, None]
     given, added = design * root, np.column_stack(columns) * root
     added /= np.linalg.norm(added, axis=0)
-    new = added - given @ np.linalg.lstsq(given, added)[0]
+    new = added - given @ np.linalg.lstsq(given.T @ given, given.T @ added)[0]
     sizes, directions = np.linalg.eigh(new.T @ new)
     distinct = sizes > 1e-8
     scores = (residual / root[:, 0]) @ new @ directions[:, distinct]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
-lazy from scipy.special import expit, log_expit
+lazy from scipy.special import expit, logit
 
 from monitor.stats.logistic import information
 from monitor.stats.tally import Cells, Floats, Tally
@@ -40,30 +40,37 @@ def gradients(design: Design, cells: Cells, coefficients: Floats) -> Floats:
 
 
 def fit_intervals(design: Design, cells: Cells) -> tuple[Floats, Floats]:
-    """Coefficients and their information, by Newton's method. The design's second column rises."""
-    assert cells.previous is not None
-    rose = ~np.isnan(cells.previous)
-    last, before = design(cells.score), design(cells.previous[rose])
+    """Coefficients and their information, by Newton's method. The design's second column rises.
+
+    Where no stay has an earlier score, this is the ordinary logistic regression.
+    """
+    previous = cells.n * np.nan if cells.previous is None else cells.previous
+    rose = ~np.isnan(previous)
+    last, before = design(cells.score), design(previous[rose])
     rises, m = last[rose] - before, cells.n[rose]
     rows, n = np.vstack([last, before]), np.concatenate([cells.n, m])
-    sign = np.concatenate([2 * cells.treated - 1, -np.ones(len(m))])
+    treated = np.concatenate([cells.treated, np.zeros(len(m))])
 
     def log_likelihood(at: Floats) -> float:
         if (rises @ at < -_SMALLEST_RISE).any():
             return -np.inf
-        return float(n @ log_expit(sign * (rows @ at)) + m @ rise_terms(rises @ at)[0])
+        against = (1 - 2 * treated) * (rows @ at)
+        losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+        return float(m @ rise_terms(rises @ at)[0] - n @ losses)
 
     at = np.eye(rows.shape[1])[1]
+    at[0] = logit((cells.n @ cells.treated + 0.5) / (cells.n.sum() + 1))
+    reached = log_likelihood(at)
     for _ in range(100):
-        known = information(rows, expit(rows @ at), n)
-        known += (rises.T * m * rise_terms(rises @ at)[2]) @ rises
-        gradient = cells.n @ gradients(design, cells, at)
-        step, reached = np.linalg.lstsq(known, gradient)[0], log_likelihood(at)
+        chance, (_, slope, curvature) = expit(rows @ at), rise_terms(rises @ at)
+        known = information(rows, chance, n) + (rises.T * m * curvature) @ rises
+        gradient = (n * (treated - chance)) @ rows + (m * slope) @ rises
+        step = np.linalg.lstsq(known, gradient)[0]
         if step @ gradient < 1e-10:
             break
-        while log_likelihood(at + step) < reached - 1e-9:
+        while (tried := log_likelihood(at + step)) < reached - 1e-12 * abs(reached) - 1e-9:
             step = step / 2
-        at = at + step
+        at, reached = at + step, tried
     return at, known
 
 

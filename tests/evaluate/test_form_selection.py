@@ -1,5 +1,6 @@
 from datetime import date
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,10 @@ import statsmodels.api as sm
 from scipy.special import expit, logit
 
 import monitor
+from monitor.counts import Period
+from monitor.evaluate import form_selection
 from monitor.evaluate.findings import evaluate
+from monitor.evaluate.form_selection import Forms
 from monitor.evaluate.variation import clinicians
 from monitor.views.model import View
 from monitor.views.summarize import history_rows
@@ -147,6 +151,17 @@ def test_a_backfill_gives_the_forms_and_figures_of_a_history_built_cycle_by_cycl
     assert list(rows.values()) == history_rows(evaluate(history), {}, ())
     assert [pair for pair in pairwise(headlines) if pair[0] != pair[1]] == [("log", "step")]
     assert {row["form"] for start, row in rows.items() if start < LIVE} == {"log"}
+
+
+@pytest.mark.parametrize(
+    ("curve", "form"), [(habit, "log"), (nudged(1, 0.1), "step"), (falling(0.35), "monotone")]
+)
+def test_the_headlines_form_is_chosen_without_testing_ten_years_of_months(curve, form):
+    history = go_live(np.random.default_rng(0), lambda day: Practice(curve, 0.1), months=120)
+    forms = Forms.of(history, history.baselines[-1], ())
+    with mock.patch.object(form_selection, "misfit", wraps=form_selection.misfit) as tested:
+        assert forms.select(Period(history.closed[-12:])).name == form
+    assert tested.call_count < 60
 
 
 def test_a_change_of_form_alone_raises_no_alarm():

@@ -39,16 +39,6 @@ def resolve(connection: Connection, cdm: Cdm, changes: ConceptChanges) -> dict[s
     def family(concepts: Mapping[int, str] | tuple[int, ...]) -> Ids:
         return frozenset().union(*(below[concept] for concept in concepts))
 
-    def named(parents: Mapping[int, str]) -> Ids:
-        """Those descendants that have one of the names, which are parted by `|`."""
-        if not parents:
-            return frozenset()
-        concept, names = cdm["concept"].c, "|".join(parents.values()).split("|")
-        found = select(concept.concept_id).where(
-            among(concept.concept_id, family(parents)), concept.concept_name.in_(names)
-        )
-        return frozenset(connection.scalars(found))
-
     sets = {}
     for name, change in changes:
         default = packaged[name, "add"]
@@ -56,11 +46,7 @@ def resolve(connection: Connection, cdm: Cdm, changes: ConceptChanges) -> dict[s
             kept, removed = family(change.replace), frozenset[int]()
         else:
             # A broad concept stands alone: below it may lie lipid ratios, or passive smoking.
-            kept = (
-                family(default)
-                | frozenset(packaged[name, "alone"])
-                | named(packaged[name, "named"])
-            )
+            kept = family(default) | frozenset(packaged[name, "alone"])
             removed = family(packaged[name, "remove"]).difference(default)
         # The site has the last word: it may add what the defaults remove.
         members = ((kept - removed) | family(change.add)) - family(change.remove)

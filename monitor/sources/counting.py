@@ -22,7 +22,7 @@ from monitor.sources.tallies.fetch import QueryResult
 from monitor.sources.tallies.horizon import with_dates
 from monitor.sources.tallies.missing_codes import Codes, codes_error, find_codes
 from monitor.sources.tallies.offending_values import missing_entries
-from monitor.sources.tallies.rejection_bias import find_bias, find_survival_bias
+from monitor.sources.tallies.rejection_bias import find_bias, find_outcome_bias, find_survival_bias
 from monitor.sources.tallies.return_visits import refuse_unnamed_stream, run_in_end
 from monitor.sources.tallies.row_counts import STRAY_SHARE, RowCounts
 from monitor.sources.tallies.treatment_codes import treatment_codes_error
@@ -100,7 +100,7 @@ def count_in(relation: Relation, required: RequiredColumns, request: Request) ->
             "not reach back far enough to show that those were their first."
         )
     plan = cells.plan
-    events = count_events(plan.decisions, request.windows[0].start, row_counts.counted)
+    events = count_events(plan.decisions, request, row_counts.counted)
     if not row_counts.counted:
         required.cohort.explain_no_rows()
     windows = Assembly(cells, request).windows(row_counts)
@@ -135,10 +135,12 @@ def _checked_for_bias(
     """Bias stops a first count. In a running model it marks its windows, and gives a notice."""
     if not request.has_history and (error := treatment_codes_error(plan, row_counts, request)):
         raise error
-    period = Period(windows)
-    bias = find_bias(plan, row_counts, period.tally().total_treated / max(row_counts.counted, 1))
+    treated = sum(one.tally().total_treated for one in windows)
+    outcomes = sum(int(one.for_outcomes().tally().outcomes.sum()) for one in windows)
+    bias = find_bias(plan, row_counts, treated / max(row_counts.counted, 1))
+    outcome_bias = find_outcome_bias(plan, row_counts, outcomes)
     notices = []
-    for _, error, must_stop in (bias, find_survival_bias(plan, row_counts)):
+    for _, error, must_stop in (bias, outcome_bias, find_survival_bias(plan, row_counts)):
         if error and must_stop and not request.has_history:
             raise error
         notices += [str(error)] if error else []

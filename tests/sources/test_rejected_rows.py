@@ -9,7 +9,8 @@ import pytest
 from monitor.counts import EVERYONE
 from monitor.errors import SourceError
 from monitor.store import codec
-from monitor.windows import Unit
+from monitor.windows import ALL_TIME, Unit
+from tests.support import wards
 from tests.support.sources import COLUMNS, MONTHS, assert_same, counted, decisions, only
 
 ROWS = decisions(3000)
@@ -94,6 +95,47 @@ def test_treatment_times_that_cannot_be_read_are_described_and_never_quoted():
     with pytest.raises(SourceError, match=r'many of the treated.*"999 x 9999"') as raised:
         only(rows, **DATED)
     assert "2022" not in str(raised.value)
+
+
+def test_a_stream_that_loses_a_fifth_of_its_treated_stays_stops_the_count():
+    scores, orders, _ = wards.eras((2, {}), monthly=700, every=480)
+    rows = wards.with_orders(scores, orders).astype(str)
+    settings = wards.SETTINGS | {"columns": wards.SETTINGS["columns"] | {"treated_at": "ordered"}}
+
+    def losing(share):
+        is_lost = scores.stay.isin(orders.stay.sample(frac=share, random_state=0))
+        return counted(spoilt("ordered", is_lost, "see note", rows), **settings)
+
+    assert not losing(0.02).notices
+    with pytest.raises(SourceError, match=r'many of the treated.*"see note"'):
+        losing(0.2)
+
+
+def with_events(kind, folder, windows=(ALL_TIME,), **settings):
+    """Ten events for each treated patient. A time in 25 is unreadable, which touches a third."""
+    rows = ROWS.assign(mrn=ROWS.index)
+    events = rows.loc[rows.index[IS_TREATED].repeat(10), ["mrn", "time"]].astype(str)
+    is_bad = np.random.default_rng(2).random(len(events)) < 0.04
+    spoilt("time", is_bad, "see note", events).to_csv(folder / "events.csv", index=False)
+    rows.to_csv(folder / "scores.csv", index=False)
+    columns = COLUMNS | {"patient": "mrn", "treated": "treated" if kind == "outcome" else None}
+    settings |= {"columns": columns, "follow_up": "1d", "outcome_follow_up": "1d"}
+    events = {kind: {"file": folder / "events.csv", "time": "time"}}
+    return counted(folder / "scores.csv", windows, events=events, **settings)
+
+
+@pytest.mark.parametrize("kind", ["treatment", "outcome"])
+def test_a_few_unreadable_events_that_touch_many_patients_stop_the_count(kind, tmp_path):
+    with pytest.raises(SourceError, match=f'events.{kind}.time.*biases.*"time=see note"'):
+        with_events(kind, tmp_path)
+    result = with_events(kind, tmp_path, reading={"missing_values": "time=see note"})
+    tally = result.windows[0].tally()
+    assert (tally.outcomes if kind == "outcome" else tally.treated).sum() == IS_TREATED.sum()
+
+
+def test_old_unreadable_events_do_not_stop_a_running_model(tmp_path):
+    result = with_events("treatment", tmp_path, MONTHS[-1:], request=RUNNING)
+    assert result.windows[0].has_biased_rejections
 
 
 @pytest.mark.parametrize("request_", [{}, RUNNING], ids=["backfill", "later cycle"])

@@ -7,29 +7,33 @@ from monitor.sources.cleaning.timestamps import day_number
 from monitor.sources.engines.expressions import int_literal
 from monitor.sources.query.decisions import Decisions
 from monitor.sources.query.events import EventRows
-from monitor.sources.tallies.row_counts import STRAY_SHARE
+from monitor.sources.request import Request
+from monitor.sources.tallies.row_counts import STRAY_ROWS, STRAY_SHARE
 
 _ENOUGH_TO_JUDGE = 20
 
 
-def count_events(decisions: Decisions, start: date, scores: int) -> dict[str, int]:
-    """The events from `start` on, by what became of them."""
+def count_events(decisions: Decisions, request: Request, scores: int) -> dict[str, int]:
+    """The events from the first window on, by what became of them."""
     return {
         f"{kind} events {reason}": n
         for kind in decisions.context.relation.events
-        for reason, n in _by_reason(EventRows(kind, decisions.times), start, scores)
+        for reason, n in _by_reason(EventRows(kind, decisions.times), request, scores)
         if n
     }
 
 
-def _by_reason(events: EventRows, start: date, scores: int) -> Iterator[tuple[str, int]]:
+def _by_reason(events: EventRows, request: Request, scores: int) -> Iterator[tuple[str, int]]:
+    start = request.windows[0].start
     if start > date(1902, 1, 1):
         events.times.skip_before(events.time_ref, start)
     statement = events.audit(events.time.day >= int_literal(day_number(start)))
     (row,) = events.context.relation.rows(statement)
     total, unreadable, undated, nobodys, unscored, firsts = (int(n or 0) for n in row)
     errors, time, patient = events.context.errors, events.time_ref, events.patient_ref
-    if unreadable > STRAY_SHARE * total and (unreadable > 5 or unreadable == total):
+    # A later cycle sees the recent events, but the unreadable ones of all time.
+    is_common = unreadable > max(STRAY_SHARE * total, STRAY_ROWS)
+    if unreadable and (unreadable == total or (is_common and not request.has_history)):
         raise errors.error(
             time.key,
             f'In {unreadable / total:.0%} of the rows, "{time.name}" is not a date or time. '

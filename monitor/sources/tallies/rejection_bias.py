@@ -9,6 +9,7 @@ from sqlalchemy import case
 from monitor.errors import SourceError
 from monitor.sources.engines.expressions import int_literal, one_if
 from monitor.sources.query import decisions as reason
+from monitor.sources.query.events import EventRows
 from monitor.sources.query.plan import WINDOW, WINDOW_INDEX, Aggregate, Plan
 from monitor.sources.tallies.fetch import QueryResult
 from monitor.sources.tallies.offending_values import (
@@ -17,7 +18,7 @@ from monitor.sources.tallies.offending_values import (
     missing_setting,
     values_where,
 )
-from monitor.sources.tallies.row_counts import STRAY_ROWS, RowCounts
+from monitor.sources.tallies.row_counts import STRAY_ROWS, STRAY_SHARE, RowCounts
 from monitor.stats.selection_bias import (
     MAX_LOG_ODDS_SHIFT,
     MAX_SHARE_SHIFT,
@@ -27,6 +28,7 @@ from monitor.stats.selection_bias import (
 )
 from monitor.stats.tally import Bools, Floats
 
+_EVENT_UNREADABLE = "treatment event unreadable"
 # The reasons that are checked, with the column at fault. The equations' inputs are not among
 # them: a patient without those is outside the cohort.
 ROLES = {
@@ -43,7 +45,10 @@ ROLES = {
     reason.TREATMENT_MISSING: "treated_at",
     reason.TREATMENT_UNREADABLE: "treated_at",
     reason.TREATMENT_PLACEHOLDER: "treated_at",
+    _EVENT_UNREADABLE: "treated_at",
 }
+# A time that cannot be read is not blank, so these patients were probably treated.
+_PROBABLY_TREATED = (reason.TREATMENT_UNREADABLE, _EVENT_UNREADABLE)
 _MISSING = (
     reason.TIME_MISSING,
     reason.SCORE_MISSING,
@@ -65,18 +70,21 @@ class Bias(NamedTuple):
 
 def find_bias(plan: Plan, row_counts: RowCounts, treated_share: float) -> Bias:
     """Takes a second query, but only if there are enough rejected rows to matter."""
-    if plan.decisions.stays:  # a rejected score takes no patient with it
-        return Bias()
-    rejected = np.sum([row_counts.by_window(phrase) for phrase in ROLES], axis=0)
+    is_stream = plan.decisions.study.is_stream
+    # A stream loses a stay only through its treatment: a rejected score leaves the stay's others.
+    checked = [phrase for phrase, role in ROLES.items() if role == "treated_at" or not is_stream]
+    rejected = np.sum([row_counts.by_window(phrase) for phrase in checked], axis=0)
     harmless = min(MAX_LOG_ODDS_SHIFT * min(treated_share, 1 - treated_share), MAX_SHARE_SHIFT)
+    if is_stream:  # these counts are of scores, and do not show how many stays are lost
+        harmless = 0
     may_matter = (rejected >= STRAY_ROWS) & (rejected > harmless * row_counts.window_totals)
-    in_all = sum(map(row_counts.rows, ROLES))
+    in_all = sum(map(row_counts.rows, checked))
     if not row_counts.counted or not (
         may_matter.any() or in_all >= max(STRAY_ROWS, harmless * row_counts.total)
     ):
         return Bias()
     index, phrases, rows = _fetch(plan, len(rejected))
-    is_kept, is_rejected = phrases == "", np.isin(phrases, list(ROLES))
+    is_kept, is_rejected = phrases == "", np.isin(phrases, checked)
 
     def differs(cells: Bools, left_out: Bools = is_rejected) -> str | None:
         return difference(rows.where(cells & is_kept), rows.where(cells & left_out))
@@ -124,6 +132,8 @@ def _fetch(plan: Plan, windows: int) -> tuple[Floats, np.ndarray, Rows]:
         "bias_band": case((decisions.score.is_not(None), decisions.bins.for_survival(score_bin))),
         "bias_treated": decisions.treated,
     }
+    if decisions.stays:
+        keys["bias_is_first"] = one_if(decisions.stays.is_first)
     plan.columns |= keys
     aggregate = Aggregate((WINDOW_INDEX, *keys), ("n",))
     table = QueryResult(plan, only=[aggregate])[aggregate]
@@ -134,17 +144,21 @@ def _fetch(plan: Plan, windows: int) -> tuple[Floats, np.ndarray, Rows]:
     treated = np.where(treated >= 0, treated, np.nan)
     if "treated" not in decisions.required.roles:
         treated[np.isnan(index) | (phrases == reason.TREATMENT_MISSING)] = np.nan
-        treated[phrases == reason.TREATMENT_UNREADABLE] = 1  # it was not blank
+        treated[np.isin(phrases, _PROBABLY_TREATED)] = 1
     keep = ~((index < 0) | (index >= windows))
+    if decisions.stays:
+        keep &= table["bias_is_first"] == 1
     return index[keep], phrases[keep], Rows(table["bias_band"], treated, table["n"]).where(keep)
 
 
 def _error(plan: Plan, phrase: str, how: str) -> SourceError:
     decisions, context, role = plan.decisions, plan.context, ROLES[phrase]
     finding = f'The rows rejected as "{phrase}" {how}'
-    if phrase == reason.TREATMENT_UNREADABLE:
+    if phrase in _PROBABLY_TREATED:
         finding = f'The rows rejected as "{phrase}" may be many of the treated'
     finding += ", so leaving them out biases the result."
+    if phrase == _EVENT_UNREADABLE:
+        return _events_error(plan, "treatment", finding)
     if role is None:
         return context.errors.error("source.file", f"{finding} {BAD_ROWS_ADVICE}")
     ref = decisions.required.roles[role]
@@ -164,6 +178,30 @@ def _error(plan: Plan, phrase: str, how: str) -> SourceError:
     return context.errors.error(
         ref.key, f'{finding} See "{ref.name}". {described(values)} Fix those values {advice}'
     )
+
+
+def _events_error(plan: Plan, kind: str, finding: str) -> SourceError:
+    events = EventRows(kind, plan.decisions.times)
+    context, ref = events.context, events.time_ref
+    values = values_where(context, ref, events.is_unreadable)
+    setting = missing_setting(context, ref, codes_among(values) or ["VALUE"])
+    return context.errors.error(
+        ref.key,
+        f'{finding} See "{ref.name}". {described(values)} Fix those values or, to ignore those '
+        f"events, set {setting}.",
+    )
+
+
+def find_outcome_bias(plan: Plan, row_counts: RowCounts, outcomes: int) -> Bias:
+    """One unreadable event makes a patient's outcome unknown, though they probably had it."""
+    lost = row_counts.rows(reason.OUTCOME_UNREADABLE)
+    if not plan.decisions.study.events.outcome or lost <= max(STRAY_ROWS, STRAY_SHARE * outcomes):
+        return Bias()
+    finding = (
+        "Many of the patients with the outcome have an event whose time cannot be read, so leaving "
+        "them out biases the outcome figures."
+    )
+    return Bias(error=_events_error(plan, "outcome", finding), must_stop=True)
 
 
 def find_survival_bias(plan: Plan, row_counts: RowCounts) -> Bias:

@@ -1,7 +1,7 @@
 """False alarms and delays of the drift alarm, as a Markdown table.
 
     python -m benchmarks.drift pipeline    rows in Parquet, through `run_cycle` and a store
-    python -m benchmarks.drift tallies     further cases, from tallies drawn bin by bin
+    python -m benchmarks.drift tallies     those cases and more, from tallies drawn bin by bin
 
 With --cache, a run that was stopped goes on where it left off.
 """
@@ -9,9 +9,10 @@ With --cache, a run that was stopped goes on where it left off.
 import argparse
 import json
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, date, timedelta
 from pathlib import Path
+from unittest import mock
 
 import duckdb
 import numpy as np
@@ -20,11 +21,14 @@ from scipy.special import expit
 
 from benchmarks.drift_cases import FROM_TALLIES, THROUGH_THE_PIPELINE
 from monitor.counts import EVERYONE
-from monitor.evaluate.signals.types import SignalKind
+from monitor.evaluate.baseline.baseline_test import BaselineTest
+from monitor.evaluate.evidence import Evidence
+from monitor.evaluate.signals.drift import active_windows
+from monitor.evaluate.signals.types import CannotJudge, SignalKind
 from monitor.pipeline.cycle import run_cycle
 from monitor.store import Store
-from monitor.windows import Unit, midnight
-from tests.support.hospital import CHANGE, START, after, judge, model_of, simulate
+from monitor.windows import Unit, Window, midnight
+from tests.support.hospital import CHANGE, START, model_of, simulate
 
 END = date(2025, 1, 1)
 DAY = np.timedelta64(1, "D")
@@ -77,57 +81,56 @@ def through_the_pipeline(case, seed, database):
             if case.kind is SignalKind.EARLY_DRIFT:
                 months = Unit.MONTH.windows(CHANGE, END - timedelta(days=1))
                 days = (month.end + model.early_look for month in months)
-                warned = next((day for day in days if _stands(signals_on(day), case.kind)), END)
+                warned = next((day for day in days if _is_active(signals_on(day), case.kind)), END)
             signals = signals_on(today)
     assert signals.sensitivity  # the test ran
-    first = min(signals.drift[EVERYONE], default=None)
-    result = _result(model, first and first.end, signals)
-    if first:
-        since = model.window.windows(first.start, END - timedelta(days=1))
-        result["resolved"] = not signals.drift[EVERYONE].issuperset(since)
-    if warned and first:
-        result["sooner"] = (first.end + model.follow_up - warned).days * 12 / 365
+    active, last = signals.drift[EVERYONE], Window(date(2024, 12, 1), END)
+    result = _result(model, active, last) | {"kinds": [signal.kind for signal in signals.active]}
+    if warned and active:
+        result["sooner"] = (min(active).end + model.follow_up - warned).days * 12 / 365
     return result
 
 
 def from_tallies(case, seed, database):
+    """Runs only the test in question, which takes a tenth of the time of a whole cycle."""
     model = model_of(**case.settings)
-    record = simulate(
-        seed, case.practice_for(seed), model, (END - model.baseline.start).days / 365.3
-    )
-    signals = judge(record)
-    assert case.kind not in signals.cannot_judge or signals.sensitivity
-    if case.kind in (SignalKind.DRIFT, SignalKind.SUBGROUP_DRIFT):
-        watched = [case.level]
-        if case.kind is SignalKind.SUBGROUP_DRIFT and not case.changes:
-            watched = signals.drift.keys() - {EVERYONE}
-        first = min((w.end for level in watched for w in signals.drift[level]), default=None)
-        if any(
-            stood for level, stood in signals.drift.items() if level not in (*watched, EVERYONE)
-        ):
-            first = None  # not pinned on this level alone
-    else:
-        first = _first_active(record, case.kind)
-    return _result(model, first, signals)
+    years = (END - model.baseline.start).days / 365.3
+    evidence = Evidence(simulate(seed, case.practice_for(seed), model, years), model.baseline.span)
+    if case.kind not in (SignalKind.DRIFT, SignalKind.SUBGROUP_DRIFT):
+        return {"delay": _delay(model, _first_raised(evidence, case.kind))}
+    assert evidence.timelines  # the test ran
+    active, watched = active_windows(evidence), [case.level]
+    if case.kind is SignalKind.SUBGROUP_DRIFT and not case.changes:
+        watched = active.keys() - {EVERYONE}
+    if any(windows for level, windows in active.items() if level not in (*watched, EVERYONE)):
+        return {"delay": NEVER}  # not pinned on this level alone
+    return _result(model, set().union(*map(active.get, watched)), evidence.closed[-1].window)
 
 
-def _result(model, alarm, signals):
-    kinds = [signal.kind for signal in signals.active]
-    return {"delay": _delay(model, alarm), "faults": len(signals.faults), "kinds": kinds}
+def _first_raised(evidence, kind):
+    """These kinds report only what is active now, so their timelines are read as they are made."""
+    raised, timeline_of = [], BaselineTest.timeline
+
+    def noted(test, looks, rule):
+        timeline = timeline_of(test, looks, rule)
+        raised.extend(test.later[alarm.raised].window.end for alarm in timeline.at_close if alarm)
+        return timeline
+
+    with mock.patch.object(BaselineTest, "timeline", noted):
+        assert not isinstance(kind.module.check(evidence), CannotJudge)
+    return min(raised, default=None)
 
 
-def _first_active(record, kind):
-    """These kinds keep no history, so each cycle is replayed."""
-    kinds = (kind, SignalKind.DRIFT) if kind is SignalKind.EARLY_DRIFT else (kind,)
-    for count, counts in enumerate([*record.closed, *record.early], 1):
-        is_monitored = counts.window.end > record.model.baseline.end
-        if is_monitored and _stands(judge(after(record, count)), *kinds):
-            return counts.window.end
-    return None
+def _result(model, active, last):
+    """From the windows at whose close the alarm was active."""
+    if not active:
+        return {"delay": NEVER}
+    since = model.window.windows(min(active).start, last.start)
+    return {"delay": _delay(model, min(active).end), "resolved": not active.issuperset(since)}
 
 
-def _stands(signals, *kinds):
-    return any(signal.kind in kinds for signal in signals.active)
+def _is_active(signals, kind):
+    return any(signal.kind is kind for signal in signals.active)
 
 
 def _delay(model, alarm):
@@ -156,10 +159,9 @@ def print_tables(cases, results):
             note += f"; wrongly resolved in {resolved}"
         cells = case.name + note, f"{case.monthly:,}", median, f"{low} to {high}"
         print("|", " | ".join(map(str, cells)), f"| {found} of {len(runs)} |")
-    runs = [run for case in cases for run in results[_key(case)]]
-    print(f"\nSeries with a data fault: {sum(run['faults'] > 0 for run in runs)} of {len(runs):,}")
-    for kind in (SignalKind.UNSTEADY_BASELINE, SignalKind.MIX_SHIFT):
-        print(f"Series that end with {kind}: {sum(kind in run['kinds'] for run in runs)}")
+    kinds = Counter(kind for run in every for kind in run.get("kinds", ()))
+    for kind, count in kinds.most_common():
+        print(f"\nQuiet series that end with {kind}: {count} of {len(every):,}")
 
 
 def _alarms(runs):
@@ -173,7 +175,7 @@ def _key(case):
 def main():
     ways = {
         "pipeline": (through_the_pipeline, THROUGH_THE_PIPELINE),
-        "tallies": (from_tallies, FROM_TALLIES),
+        "tallies": (from_tallies, [*FROM_TALLIES, *THROUGH_THE_PIPELINE]),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("way", choices=ways)

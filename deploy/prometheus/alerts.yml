@@ -63,14 +63,14 @@ groups:
           time() - min by (model) (threshold_monitor_mail_waiting_since_timestamp_seconds) > 2 * 3600
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.model }}: mail has waited for over two hours."
+          summary: '{{ or $labels.model "The committee pack" }}: mail has waited for over two hours.'
           runbook: docs/how-to/runbook.md#thresholdmonitormailwaiting
 
       - alert: ThresholdMonitorMailRefused
         expr: max by (model) (threshold_monitor_mail_failed) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.model }}: the mail server refused an owner for good."
+          summary: '{{ or $labels.model "The committee pack" }}: the mail server refused an owner for good.'
           runbook: docs/how-to/runbook.md#thresholdmonitormailrefused
 
       - alert: ThresholdMonitorReloadRefused

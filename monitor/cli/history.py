@@ -1,6 +1,7 @@
 """Commands that read the store: `status`, `history`, `report` and `log`."""
 
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -20,11 +21,13 @@ from monitor.cli.output.terminal import grid, note, say, working
 lazy from monitor.cli.options import Show
 lazy from monitor.cli.output import formats
 lazy from monitor.cli.output.results import print_results
-lazy from monitor.cli.output.status import print_health
+lazy from monitor.cli.output.status import print_health, print_pack_mail
 lazy from monitor.cli.run import for_each
 lazy from monitor.config.load import load_config
 lazy from monitor.config.model import Model
 lazy from monitor.pipeline.history import NeverRun, stored_results
+lazy from monitor.pipeline.outage import health_now
+lazy from monitor.pipeline.packs.schedule import PACK
 lazy from monitor.store import Store, failures, state
 lazy from monitor.store import results_history as stored
 lazy from monitor.store.engine import NoStoreYet
@@ -41,15 +44,18 @@ ResultNumber = Annotated[
 def status(path: ConfigPath = DEFAULT_CONFIG, name: ModelName = None) -> None:
     """Show each model's latest figures, alerts and health."""
     config = load_config(path)
-    names = [model.name for model in config.chosen(name)]
+    models, now = config.chosen(name), datetime.now(UTC)
+    names = [*(model.name for model in models), PACK]
     try:
         with Store.open(config.store.get_secret_value(), create=False) as store:
-            healths = store.health(names)
+            *healths, pack = store.health(names)
     except NoStoreYet:
-        healths = [Health(name) for name in names]
-    for health in healths:
-        say(health.model, "bold")
-        print_health(health)
+        *healths, pack = map(Health, names)
+    for model, health in zip(models, healths, strict=True):
+        say(model.name, "bold")
+        print_health(health_now(health, model, now))
+    if config.pack and not name:
+        print_pack_mail(pack)
 
 
 @app.command()
@@ -140,7 +146,11 @@ def log(path: ConfigPath = DEFAULT_CONFIG, name: ModelName = None) -> None:
             for failure in failures.of(connection, model.name):
                 again = f" ({failure.cycles:,} cycles, to {formats.moment(failure.last_at)})"
                 details = failure.error + (again if failure.cycles > 1 else "")
-                events.append((failure.first_at, "failed", details))
+                if failure.cycles:
+                    events.append((failure.first_at, "failed", details))
+                else:
+                    until = formats.moment(failure.recovered_at)
+                    events.append((failure.first_at, "missed", f"no cycle ran until {until}"))
             for alert in state.alerts_where(connection, model=model.name).get(model.name, []):
                 events.append((alert.raised_at, "raised", formats.alert(alert)))
                 if alert.resolved_at:

@@ -8,7 +8,7 @@ import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, ConfigPath, ModelName
 from monitor.cli.output.export import create_private
-from monitor.cli.output.terminal import complain, note, say, working
+from monitor.cli.output.terminal import complain, grid, note, say, working
 from monitor.errors import MonitorError
 lazy from monitor.cli.output import formats
 lazy from monitor.cli.output.attrition import print_attrition
@@ -17,7 +17,7 @@ lazy from monitor.config.load import Config, load_config
 lazy from monitor.config.model import Model
 lazy from monitor.connections import ENCRYPTED, PLAINTEXT
 lazy from monitor.notify.smtp import connected
-lazy from monitor.pipeline.check import preview
+lazy from monitor.pipeline.check import Preview, preview
 lazy from monitor.pipeline.init_config import starter_config
 lazy from monitor.report.templating import check_templates
 lazy from monitor.sources.readers.database import describe_connection
@@ -95,15 +95,22 @@ def _preview(model: Model) -> None:
         say(f"Treatment-rate threshold: {formats.threshold(fit.rate, model.scale)}")
     for group, levels in found.levels.items():
         say(f"{group}: {formats.plural(levels, 'level')}")
-    if found.waits:
-        say("Windows until a lasting change is found, going by the baseline so far:")
-    for wait in found.waits:
-        half, most = (n or "over a year's" for n in (wait.usually, wait.nearly_always))
-        say(
-            f"  {wait.per_1000:>3} more treated per 1,000 (odds times {wait.odds_ratio:g}): "
-            f"{half} half the time, {most} four times in five"
-        )
+    _print_waits(model, found)
     for notice in found.notices:
         note(notice)
     if found.obstacle:
         raise MonitorError(found.obstacle)
+
+
+def _print_waits(model: Model, found: Preview) -> None:
+    def within(windows: int | None) -> str:
+        return formats.plural(windows, model.window) if windows else "over a year"
+
+    grid(
+        "\nTime to find a lasting change, going by the baseline so far",
+        ["Treated per 1,000", "Odds ratio", "In half of cases", "In 4 of 5"],
+        (
+            [f"+{w.per_1000}", f"{w.odds_ratio:g}", within(w.usually), within(w.nearly_always)]
+            for w in found.waits
+        ),
+    )

@@ -334,6 +334,19 @@ class Model(Study):
         return self.trailing or self.window.per_year
 
     @property
+    def stalled_after(self) -> timedelta | None:
+        """How far the data may lag the clock. None if by any amount."""
+        given = self.alarms.stalled_after
+        if self.data_through is not None or given == timedelta(0):
+            return None
+        return given or timedelta(max(7, 365 * 3 // 2 // self.window.per_year))
+
+    def next_firing(self, after: datetime) -> datetime:
+        firings = CronSim(self.schedule, after.astimezone(self.timezone))
+        # In the hour that repeats when clocks go back, the first time offered may have passed.
+        return next(at for firing in firings if (at := firing.astimezone(UTC)) > after)
+
+    @property
     def as_typed(self) -> dict[str, Any]:
         """The settings as they were given, which validate again. The source's hold secrets."""
         return self._typed

@@ -1,14 +1,15 @@
 """Queues the committee pack when its period has ended."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from threading import Event
 
 from monitor.daemon import jobs, workers
 from monitor.daemon.status_cache import StatusCache
-from monitor.errors import MonitorError
+from monitor.errors import MonitorError, StoreError, describe
 from monitor.logs import log, log_failure
-from monitor.pipeline.packs.schedule import due_period
+from monitor.pipeline.packs.schedule import PACK, due_period
 from monitor.store.locks import Busy
 
 
@@ -28,6 +29,8 @@ def queue_due_pack(cache: StatusCache, stopping: Event) -> bool:
         return False
     except MonitorError as error:
         log_failure("pack_failed", error)
+        with suppress(StoreError):
+            cache.store.record_failure(PACK, datetime.now(UTC), describe(error))
         return False
     log("pack_queued", start=period.start, end=period.end)
     return True

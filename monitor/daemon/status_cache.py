@@ -11,12 +11,12 @@ from threading import Lock
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from monitor.config.load import Config
-from monitor.daemon.scheduler import next_firing
 from monitor.errors import StoreError, describe
 from monitor.logs import log, log_failure
-from monitor.metrics import Sample, exposition, of_results, of_state
+from monitor.metrics import Sample, exposition, of_pack, of_results, of_state
 from monitor.notify import notifiers_of
 from monitor.pipeline.outage import note_failure
+from monitor.pipeline.packs.schedule import PACK
 from monitor.store import Store
 from monitor.views.summary import Health
 
@@ -29,6 +29,7 @@ CHUNK_BYTES = 32_768
 class _Snapshot:
     config: Config
     healths: list[Health]
+    pack: Health
     state: bytes
     results: list[bytes]
     read_at: float
@@ -70,11 +71,9 @@ class StatusCache:
         config = self.config
         self._process_text = generate_latest(self._process)
         try:
-            healths = [self._with_unrecorded(h) for h in self.store.health(config.models)]
-            state, results = (
-                exposition(self._state(config, healths)),
-                self._results(config, healths),
-            )
+            *healths, pack = map(self._with_unrecorded, self.store.health([*config.models, PACK]))
+            state = exposition(self._state(config, healths, pack))
+            results = self._results(config, healths)
         except Exception as error:
             if not self._is_down:
                 log_failure("store_down", error)
@@ -82,15 +81,21 @@ class StatusCache:
             return
         if self._is_down:
             log("store_up")
-        self._view = _Snapshot(config, healths, state, results, time.monotonic())
+        self._view = _Snapshot(config, healths, pack, state, results, time.monotonic())
         self._is_down = False
 
     def is_fresh(self) -> bool:
         return self._fresh() is not None
 
     def healths(self) -> list[Health]:
+        return self._required().healths
+
+    def pack_health(self) -> Health | None:
+        return self._required().pack if self.config.pack else None
+
+    def _required(self) -> _Snapshot:
         if view := self._fresh():
-            return view.healths
+            return view
         raise StoreError("The store does not answer. The daemon's log says why.")
 
     def metrics(self) -> list[bytes]:
@@ -133,10 +138,12 @@ class StatusCache:
         )
         return [text[start : start + CHUNK_BYTES] for start in range(0, len(text), CHUNK_BYTES)]
 
-    def _state(self, config: Config, healths: list[Health]) -> Iterator[Sample]:
+    def _state(self, config: Config, healths: list[Health], pack: Health) -> Iterator[Sample]:
+        if config.pack:
+            yield from of_pack(pack)
         for health in healths:
             model, last = config.models[health.model], health.last_success
             # A success in the future means that a clock was wrong. It must not delay a cycle.
             is_past = last and last <= datetime.now(UTC)
-            due = next_firing(model, last) if last and is_past else self._started
+            due = model.next_firing(last) if last and is_past else self._started
             yield from of_state(health, model.timezone, due)

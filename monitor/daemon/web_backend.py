@@ -90,7 +90,7 @@ class DaemonBackend:
             for health in self._cache.healths()
             if (model := models.get(health.model))
         ]
-        return pages.render_index(overviews, visit)
+        return pages.render_index(overviews, visit, self._cache.pack_health())
 
     def model_page(self, model: Model, visit: Visit) -> str:
         # Not from the cache, which could disagree with the record for a few seconds.

@@ -7,9 +7,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from monitor.metrics.catalog import HELP, PREFIX
-from monitor.metrics.samples import Sample, of_results, of_state
+from monitor.metrics.samples import Sample, of_pack, of_results, of_state
 
-__all__ = ["Sample", "exposition", "of_results", "of_state"]
+__all__ = ["Sample", "exposition", "of_pack", "of_results", "of_state"]
 
 
 @dataclass

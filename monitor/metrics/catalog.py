@@ -53,6 +53,7 @@ HELP = {
     "alert_acknowledged": "1 if every standing alert of this kind is acknowledged, else 0.",
     "subgroup_alert": "1 while a subgroup's own drift alarm stands, else 0.",
     "state": "1, labelled with the model's state, such as all_clear, not_judged or failing.",
+    "detectable_change_ratio": "The least extra share treated that drift would have shown by now.",
     "cannot_judge": "1 for each test that is not running, labelled with why.",
     "silenced_until_timestamp_seconds": "When the silence on the model's alerts ends.",
     "last_cycle_successful": "1 if the model's latest cycle succeeded, 0 if it failed.",

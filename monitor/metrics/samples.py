@@ -1,7 +1,8 @@
 """One model's stored state as samples. A summary has already passed the disclosure rule."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date, datetime, tzinfo
+from dataclasses import replace
+from datetime import UTC, date, datetime, tzinfo
 from typing import NamedTuple
 
 from monitor.stats.threshold import Estimate, Threshold
@@ -33,6 +34,12 @@ def of_state(health: Health, zone: tzinfo, cycle_due: datetime) -> Samples:
     return _labelled(_state(health, zone, cycle_due), health.model)
 
 
+def of_pack(health: Health) -> Samples:
+    """The committee pack's mail, which belongs to no model. One that cannot be made has failed."""
+    failed = health.mail_failed + bool(health.error)
+    return _labelled(_mail(replace(health, mail_failed=failed)), "")
+
+
 def of_results(health: Health, zone: tzinfo) -> Samples:
     """What changes only with the summary or the alerts."""
     samples = [*_alerts(health)]
@@ -54,14 +61,18 @@ def _state(health: Health, zone: tzinfo, cycle_due: datetime) -> Samples:
         yield Sample("last_cycle_successful", health.error is None)
     yield Sample("state", 1, {"state": ModelState.of_health(health)})
     yield Sample("cycle_failures_total", health.failures)
-    yield Sample("mail_waiting", health.mail_waiting)
-    yield Sample("mail_failed", health.mail_failed)
     yield _time("last_success", health.last_success, zone)
     yield _time("last_failure", health.last_failure, zone)
     yield _time("cycle_due", cycle_due, zone)
     yield _time("data_horizon", health.horizon, zone)
     yield _time("silenced_until", health.silenced_until, zone)
-    yield _time("mail_waiting_since", health.mail_waiting_since, zone)
+    yield from _mail(health)
+
+
+def _mail(health: Health) -> Samples:
+    yield Sample("mail_waiting", health.mail_waiting)
+    yield Sample("mail_failed", health.mail_failed)
+    yield _time("mail_waiting_since", health.mail_waiting_since, UTC)
 
 
 def _alerts(health: Health) -> Samples:
@@ -111,6 +122,8 @@ def _headline(summary: Summary, zone: tzinfo) -> Samples:
 
 
 def _changes(summary: Summary) -> Samples:
+    if summary.detectable_per_1000:
+        yield Sample("detectable_change_ratio", summary.detectable_per_1000 / 1000)
     for against, contrast in summary.contrasts.items():
         for kind, change in zip(KINDS, (contrast.majority, contrast.rate), strict=True):
             yield from _interval("threshold_change", change, kind=kind, against=against)

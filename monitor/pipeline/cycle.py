@@ -20,6 +20,7 @@ from monitor.pipeline.fingerprint import describe_source, fingerprint, snapshot
 from monitor.pipeline.ingest.confirmation import Update
 from monitor.pipeline.ingest.run import Ingested, Recount, ingest
 from monitor.pipeline.notification import drafts, has_recipients, is_report_due, queue_drafts
+from monitor.pipeline.outage import note_missed
 from monitor.pipeline.stored_model import StoredModel
 from monitor.store import Store, failures, outbox, results_history, state, unconfirmed
 from monitor.store.locks import locked
@@ -147,6 +148,7 @@ def evaluate_and_commit(
             state.set_state(connection, model.name, reported_through=summary.closed_through)
         if ingested:
             unconfirmed.save(connection, model.name, update.unconfirmed)
+            note_missed(connection, model, now)
             failures.end(connection, model.name, now)
             state.set_state(
                 connection,

@@ -1,8 +1,8 @@
-"""Failed cycles: recording them, telling the owners once they last, and saying so in reports."""
+"""Failed and missed cycles: recording them, telling the owners, and saying so in results."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from sqlalchemy import Connection
@@ -13,15 +13,20 @@ from monitor.evaluate.signals.types import CannotJudge, Signal, SignalKind, Sign
 from monitor.notify.base import Notifier
 from monitor.pipeline.notification import drafts, has_recipients, queue_drafts
 from monitor.store import Store, failures, state
+from monitor.store.state import State
+from monitor.views.summary import Health
 lazy from monitor.report.stopped_mail import render_stopped
 
 STOPPED = SignalKind.MONITORING_STOPPED
+MIN_MISSED = timedelta(hours=2)  # a cycle may wait this long for its turn
 
 
 def note_failure(
     store: Store, model: Model, notifiers: Sequence[Notifier], now: datetime, error: str
 ) -> None:
     """The first cycle that succeeds resolves the alert, as it would any other."""
+    with store.writing() as connection:
+        note_missed(connection, model, now)
     store.record_failure(model.name, now, error)
     with store.writing() as connection:
         since, own = _failing_since(connection, model), state.state_of(connection, model.name)
@@ -39,9 +44,32 @@ def note_failure(
             can_notify=has_recipients(notifiers, model) and not is_silenced,
         )
         state.save_alerts(connection, model.name, [a for a in alerts if a not in known])
-        render = partial(render_stopped, model.name, since, own.last_success, error)
+        render = partial(render_stopped, model, since, own.last_success, error)
         found = list(drafts(notifiers, model, render, notices, [], {}, with_report=False))
         queue_drafts(connection, model, found, own.pseudonym_key, now)
+
+
+def missed_since(model: Model, last: Health | State, now: datetime) -> datetime | None:
+    """When a cycle was due, if none has run since. After a failure, that is the same outage."""
+    if last.error or last.last_success is None:
+        return None
+    due = model.next_firing(last.last_success)
+    return due if now - due > max(model.alarms.stopped_after, MIN_MISSED) else None
+
+
+def note_missed(connection: Connection, model: Model, now: datetime) -> None:
+    """Call it before a cycle's success or failure is recorded."""
+    if due := missed_since(model, state.state_of(connection, model.name), now):
+        failures.add_missed(connection, model.name, due, now)
+
+
+def health_now(health: Health, model: Model, now: datetime) -> Health:
+    """A verdict is void once its data would count as stalled, had any cycle run to see that."""
+    summary, last, limit = health.summary, health.last_success, model.stalled_after
+    if summary and last and limit and now - last > limit and missed_since(model, health, now):
+        unjudged = {**summary.cannot_judge, SignalKind.DRIFT.value: CannotJudge.NOT_CHECKED}
+        return replace(health, summary=replace(summary, cannot_judge=unjudged))
+    return health
 
 
 def as_of_now(connection: Connection, model: Model, signals: Signals) -> Signals:

@@ -1,4 +1,4 @@
-"""The wording of signals that a template does not name, as in a copy made before they existed."""
+"""Wording for the signals and states that are newer than an owner's copy of a template."""
 
 import re
 from collections.abc import Callable, MutableMapping
@@ -27,6 +27,14 @@ _WRAPPER = (
     "{{{{ ({code} not in {named} and default_wording({code}, {part})) or own_{call} }}}}"
     "{{% endmacro %}}"
 )
+# A copy of brief.j2 may judge "All clear" by an older rule. The model's state overrules it.
+_NOT_CLEAR = (
+    '{% if tone is defined and tone == "clear" and view.is_monitored and view.state.tone != tone %}'
+    '{% import "default/brief.j2" as b with context %}'
+    "{% set tone, badge, headline, lead, answers ="
+    " b.tone, b.badge, b.headline, b.lead, b.answers %}"
+    "{% endif %}"
+)
 
 
 class WithDefaultWording(ChoiceLoader):
@@ -43,6 +51,8 @@ class WithDefaultWording(ChoiceLoader):
             source += _WRAPPER.format(
                 name=name, signature=signature, code=code, named=named, part=part, call=call
             )
+        if template == "brief.j2":
+            source += _NOT_CLEAR
         return source, filename, is_current
 
     def load(

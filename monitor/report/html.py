@@ -11,11 +11,16 @@ from monitor.views.summary import Provenance
 
 
 def render_report(view: View, provenance: Provenance, alerts: Sequence[Alert] = ()) -> str:
+    return render_view(
+        "report.html.j2", view, provenance=provenance, alerts=alerts, **inline_figures(view)
+    )
+
+
+def inline_figures(view: View) -> dict[str, object]:
+    """What a template needs to show figures inside its own page."""
     charts = Charts(view)
 
     def picture(name: str) -> str:
         return "data:image/svg+xml;base64," + b64encode(charts.image(name, "svg")).decode()
 
-    return render_view(
-        "report.html.j2", view, provenance=provenance, alerts=alerts, charts=charts, picture=picture
-    )
+    return {"charts": charts, "picture": picture}

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from markupsafe import Markup
 
 from monitor.report import filters
+from monitor.report.html import inline_figures
 from monitor.report.templating import render
 from monitor.views.overview import Overview
 from monitor.views.pack import PackModel
@@ -64,5 +65,6 @@ def _section(part: PackModel) -> _Section:
         scale=part.view.scale if part.view else None,
         zone=model.zone,
         now=model.now,
+        **inline_figures(part.view) if part.view else {},
     )
     return _Section(model, len(alerts), sum(not entry.answers for entry in alerts), Markup(html))

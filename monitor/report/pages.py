@@ -11,7 +11,7 @@ from monitor.links import Links
 from monitor.report.templating import render
 from monitor.views.overview import Overview
 from monitor.views.record import Acceptance, AlertRecord, PastResult
-from monitor.views.summary import Provenance
+from monitor.views.summary import Health, Provenance
 from monitor.views.visit import MAX_COMMENT, Reply, Visit
 from monitor.windows import Window
 
@@ -27,10 +27,12 @@ class AlertText:
     action: str
 
 
-def render_index(models: Sequence[Overview], visit: Visit = ANONYMOUS) -> str:
+def render_index(
+    models: Sequence[Overview], visit: Visit = ANONYMOUS, pack: Health | None = None
+) -> str:
     ordered = sorted(models, key=lambda model: model.urgency)
     counts = Counter(model.standing for model in ordered)
-    return render("index.html.j2", models=ordered, counts=counts, visit=visit)
+    return render("index.html.j2", models=ordered, counts=counts, visit=visit, pack=pack)
 
 
 def render_model(model: Overview, results: Sequence[PastResult], visit: Visit = ANONYMOUS) -> str:

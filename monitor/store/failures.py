@@ -1,4 +1,4 @@
-"""Failed cycles: one row for each run of failures with the same cause."""
+"""Outages: one row for each run of cycles that failed with one cause, or that never ran."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +12,7 @@ from monitor.store.schema import failures
 class Failure:
     first_at: datetime
     last_at: datetime
-    cycles: int
+    cycles: int  # 0 if none ran
     error: str
     recovered_at: datetime | None = None
 
@@ -22,6 +22,11 @@ def add(connection: Connection, model: str, now: datetime, error: str) -> None:
     if not connection.execute(same.values(last_at=now, cycles=failures.c.cycles + 1)).rowcount:
         row = {"model": model, "first_at": now, "last_at": now, "cycles": 1, "error": error}
         connection.execute(insert(failures), row)
+
+
+def add_missed(connection: Connection, model: str, due: datetime, now: datetime) -> None:
+    row = {"first_at": due, "last_at": due, "cycles": 0, "error": "", "recovered_at": now}
+    connection.execute(insert(failures), {"model": model, **row})
 
 
 def end(connection: Connection, model: str, now: datetime) -> None:

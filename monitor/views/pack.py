@@ -12,10 +12,11 @@ from monitor.windows import Window
 
 
 class Outage(NamedTuple):
-    """A run of failed cycles."""
+    """A run of cycles that failed, or that never ran."""
 
     began: datetime
     ended: datetime | None
+    is_missed: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class PackModel:
 
     @property
     def outages(self) -> list[Outage]:
-        return [outage for outage in self.all_outages if self._overlaps(*outage)]
+        """Longest first."""
+        found = (o for o in self.all_outages if self._overlaps(o.began, o.ended))
+        return sorted(found, key=lambda o: o.began - (o.ended or self.overview.now))
 
     @property
     def began_late(self) -> bool:

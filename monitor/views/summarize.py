@@ -9,6 +9,7 @@ from monitor.disclosure.policy import for_publication
 from monitor.evaluate.alert_effect import AlertEffect
 from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import PeriodFits
+from monitor.evaluate.signals.types import Signals
 from monitor.views.model import headline_performance
 from monitor.views.performance_table import performance_table
 from monitor.views.row_types import threshold_fields
@@ -21,7 +22,7 @@ def summarize(findings: Findings) -> Summary:
     study, current, windows = findings.study, findings.current, findings.windows
     rule = for_publication(study)
     point, outcomes = findings.operating_point, findings.outcomes
-    cannot_judge = findings.signals.cannot_judge if findings.signals else {}
+    signals = findings.signals or Signals()
     effect = AlertEffect.of(findings)
     jump = rule.jump(effect.now.treatment) if effect else None
     outcome = effect.with_outcomes.outcome if effect and effect.with_outcomes else None
@@ -47,7 +48,8 @@ def summarize(findings: Findings) -> Summary:
         outcome_jump=rule.jump(outcome).size if outcome else None,
         performance=headline_performance(findings),
         performance_table=performance_table(outcomes, study, rule, point) if outcomes else (),
-        cannot_judge={kind.value: reason for kind, reason in cannot_judge.items()},
+        cannot_judge={kind.value: reason for kind, reason in signals.cannot_judge.items()},
+        detectable_per_1000=signals.sensitivity.per_1000 if signals.sensitivity else None,
     )
 
 

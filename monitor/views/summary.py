@@ -50,6 +50,7 @@ class Summary:
     performance: Mapping[str, float] = field(default_factory=dict)  # against outcomes, by name
     performance_table: Sequence[DisclosedPerformance] = ()
     cannot_judge: Mapping[str, str] = field(default_factory=dict)
+    detectable_per_1000: int | None = None  # see `Sensitivity`
     # At the operating point, as on the report's first screen. No status without one in force.
     jump_status: JumpStatus | None = None
     treatment_jump: Estimate | None = None

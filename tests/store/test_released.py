@@ -1,17 +1,24 @@
 """What a released version stored opens whole in this one. `released/make.py` wrote the archive."""
 
 import json
+import re
 import shutil
 import sqlite3
 import tarfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import time_machine
 
+from monitor.evaluate.findings import evaluate
+from monitor.evaluate.signals.types import CannotJudge, SignalKind
+from monitor.report.text import render_view
 from monitor.store import Store
-from tests.support.reports import Page
+from monitor.views.model import View
+from tests.support.hospital import Practice, model_of, simulate
+from tests.support.reports import PROVENANCE, Page
 from tests.support.site import command
 
 ARCHIVE = Path(__file__).with_name("released") / "0001.tar.zst"
@@ -97,3 +104,26 @@ def test_an_owners_copies_of_its_templates_still_render(unpacked, copied):
     for template in Path("copied-templates").glob(copied):
         shutil.copy(template, "templates")
     assert "Has practice changed?" in report()
+
+
+@pytest.mark.parametrize("copied", ["*", "brief.j2"])
+def test_an_owners_copies_say_all_clear_only_when_every_test_has_run(unpacked, copied):
+    for template in Path("copied-templates").glob(copied):
+        shutil.copy(template, "templates")
+    brief = Path("templates/brief.j2")
+    brief.write_text(brief.read_text().replace("Nothing now.", "Carry on."))
+    model = model_of(report={"templates": Path("templates").absolute()})
+    steady = evaluate(simulate(1, Practice(2_000), model, years=2.5))
+    unjudged = {SignalKind.CALIBRATION_DRIFT: CannotJudge.OUTCOMES_SILENT}
+    partly = replace(steady, signals=replace(steady.signals, cannot_judge=unjudged))
+
+    def said(findings):
+        context = {"provenance": PROVENANCE, "alerts": [], "notices": [], "endings": ()}
+        names = ("subject.txt.j2", "mail.txt.j2", "mail.html.j2")
+        view = View(findings)
+        return [render_view(name, view, **context, charts={}, picture=str) for name in names]
+
+    subject, _, html = said(steady)
+    assert "All clear" in subject and "All clear" in html and "Carry on." in html
+    assert "Partly judged" in said(partly)[-1] and "next to no outcomes" in said(partly)[-1]
+    assert not re.search("All clear|Carry on|#00694d", "".join(said(partly)))

@@ -14,6 +14,12 @@ def print_health(health: Health) -> None:
     _print(_health_lines(health))
 
 
+def print_pack_mail(health: Health) -> None:
+    if lines := [*_failure_lines(health), *_mail_lines(health)]:
+        say("The committee pack", "bold")
+        _print(lines)
+
+
 def print_summary(summary: Summary) -> None:
     _print(_summary_lines(summary))
 
@@ -25,8 +31,7 @@ def _print(lines: Iterable[tuple[str, str]]) -> None:
 def _health_lines(health: Health) -> Iterator[tuple[str, str]]:
     yield "State", ModelState.of_health(health).badge
     yield "Last success", formats.moment(health.last_success)
-    if health.error:
-        yield "Failing", f"{formats.moment(health.last_failure)}: {health.error}"
+    yield from _failure_lines(health)
     if health.horizon:
         yield "Data horizon", str(health.horizon)
     if health.summary:
@@ -38,6 +43,15 @@ def _health_lines(health: Health) -> Iterator[tuple[str, str]]:
         yield "Alert", f"{formats.alert(alert)} since {alert.since}{acknowledged}"
     if health.silenced_until and health.silenced_until > datetime.now(UTC):
         yield "Silenced until", formats.moment(health.silenced_until)
+    yield from _mail_lines(health)
+
+
+def _failure_lines(health: Health) -> Iterator[tuple[str, str]]:
+    if health.error:
+        yield "Failing", f"{formats.moment(health.last_failure)}: {health.error}"
+
+
+def _mail_lines(health: Health) -> Iterator[tuple[str, str]]:
     if health.mail_waiting or health.mail_failed:
         yield "Mail", f"{health.mail_waiting} waiting, {health.mail_failed} refused"
 
@@ -71,5 +85,7 @@ def _summary_lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Rejected rows", f"{reason}: {formats.count(n)} in the source"
     if held := summary.held_back:
         yield "Held back", f"new counts in {formats.days(held[0].start, held[-1].end)}"
+    if summary.detectable_per_1000:
+        yield "Could detect", f"a lasting change of {summary.detectable_per_1000} treated per 1,000"
     for kind, reason in summary.cannot_judge.items():
         yield "Cannot judge", f"{kind}: {reason.replace('_', ' ')}"

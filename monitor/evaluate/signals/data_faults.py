@@ -57,9 +57,8 @@ def find_faults(history: ModelHistory, baseline: Window) -> Faults:
 
 def stalled_source(history: ModelHistory) -> Signal | None:
     model = history.model
-    if model.data_through is not None or model.alarms.stalled_after == timedelta(0):
+    if (limit := model.stalled_after) is None:
         return None
-    limit = model.alarms.stalled_after or timedelta(max(7, 365 * 3 // 2 // model.window.per_year))
     horizon = history.horizon or model.baseline.start
     waited = history.now.astimezone(model.timezone).date() - horizon
     if waited <= limit:

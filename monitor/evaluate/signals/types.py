@@ -82,6 +82,7 @@ class CannotJudge(StrEnum):
     BASELINE_THIN = "baseline_thin", "the baseline has too few patients"
     BASELINE_UNSTEADY = "baseline_unsteady", "practice changed during the baseline"
     CYCLE_FAILED = "cycle_failed", "the latest check of the data failed"
+    NOT_CHECKED = "not_checked", "no check has run lately"
     HELD_BACK = "held_back", "some new counts are held back until they are seen again"
     LOW_POWER = "low_power", "on the decisions so far, only a large change would have been seen"
     OUTCOMES_SILENT = (

@@ -9,9 +9,10 @@ from monitor.config.model import Model
 from monitor.evaluate.findings import evaluate
 from monitor.notify.smtp import SmtpNotifier
 from monitor.pipeline.history import stored_findings
+from monitor.pipeline.outage import health_now, missed_since
 from monitor.pipeline.packs.schedule import audience, due_period
 from monitor.report.pack import Pack, pack_mail, render_pack
-from monitor.store import Store, failures, outbox
+from monitor.store import Store, failures, outbox, state
 from monitor.store.locks import locked
 from monitor.store.record import read_record
 from monitor.views.model import View
@@ -37,6 +38,8 @@ def queue_pack(store: Store, config: Config, now: datetime) -> None:
                 payload = notifier.payload(message, recipient, now)
                 queued = outbox.Message(notifier.channel, recipient, payload)
                 outbox.queue(connection, committee.name, queued, now)
+            failures.end(connection, committee.name, now)
+            state.set_state(connection, committee.name, error=None)
 
 
 def _part(store: Store, model: Model, period: Window, now: datetime) -> PackModel:
@@ -45,13 +48,16 @@ def _part(store: Store, model: Model, period: Window, now: datetime) -> PackMode
         record = read_record(connection, model.name)
         failed = failures.of(connection, model.name)
     # Consecutive failures with different causes are one outage.
-    outages = {f.recovered_at: Outage(f.first_at, f.recovered_at) for f in reversed(failed)}
+    by_end = {(f.recovered_at, not f.cycles): f.first_at for f in reversed(failed)}
+    outages = [Outage(began, ended, is_missed) for (ended, is_missed), began in by_end.items()]
+    if due := missed_since(model, health, now):
+        outages.append(Outage(due, None, is_missed=True))
     return PackModel(
-        Overview(health, now, model.timezone, record),
+        Overview(health_now(health, model, now), now, model.timezone, record),
         period,
         _view(store, model, period),
         results[-1].made_at if results else None,
-        list(reversed(outages.values())),
+        outages,
     )
 
 

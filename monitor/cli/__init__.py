@@ -13,6 +13,9 @@ from monitor.cli.output.terminal import complain
 from monitor.errors import MonitorError
 lazy from monitor.logs import log_failure
 
+# Most of what these import is never used. Others, such as pandas, rely on their imports' effects.
+_IMPORT_LAZILY = ("monitor.", "statsmodels.", "scipy.", "numpy.f2py.", "alembic.util.")
+
 app = typer.Typer(
     help="Learn the risk at which clinicians really treat, and watch it for change.",
     no_args_is_help=True,
@@ -40,10 +43,20 @@ def _options(
 
 
 def main() -> None:
+    """These settings suit a process of our own, and no other."""
     # The matrices are tiny, so a thread pool costs more than it gives.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing the libraries triggers collections that free nothing and cost a fifth of a run.
     gc.set_threshold(200_000)
+    sys.set_lazy_imports_filter(lambda importer, *_: f"{importer}.".startswith(_IMPORT_LAZILY))
+    sys.set_lazy_imports("all")
+    try:
+        run_command()
+    finally:
+        gc.freeze()  # skips the collection at exit
+
+
+def run_command() -> None:
     try:
         app()
     except MonitorError as error:
@@ -53,5 +66,3 @@ def main() -> None:
         # A traceback's messages may quote a patient's row.
         log_failure("command failed", error)
         sys.exit(70)
-    finally:
-        gc.freeze()  # skips the collection at exit

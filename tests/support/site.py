@@ -1,7 +1,6 @@
 """A folder with simulated decisions and a config, and the command run in this process."""
 
 import contextlib
-import gc
 import io
 import json
 import sqlite3
@@ -13,7 +12,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from monitor.cli import main
+from monitor.cli import run_command
 from monitor.config.load import load_config
 from monitor.demo.simulation import BEFORE_2013
 
@@ -32,11 +31,9 @@ def command(*arguments):
         contextlib.redirect_stderr(err),
     ):
         try:
-            main()
+            run_command()
         except SystemExit as exit:
             return Finished(exit.code or 0, out.getvalue(), err.getvalue())
-        finally:
-            gc.unfreeze()  # the command expects its process to end here
     return Finished(0, out.getvalue(), err.getvalue())
 
 

@@ -23,7 +23,11 @@ from monitor.sources.tallies.horizon import with_dates
 from monitor.sources.tallies.missing_codes import Codes, codes_error, find_codes
 from monitor.sources.tallies.offending_values import missing_entries
 from monitor.sources.tallies.rejection_bias import find_bias, find_outcome_bias, find_survival_bias
-from monitor.sources.tallies.return_visits import refuse_unnamed_stream, run_in_end
+from monitor.sources.tallies.return_visits import (
+    left_out_as_run_in,
+    refuse_unnamed_stream,
+    run_in_end,
+)
 from monitor.sources.tallies.row_counts import STRAY_SHARE, RowCounts
 from monitor.sources.tallies.treatment_codes import treatment_codes_error
 from monitor.sources.tallies.versions import versions_in_use
@@ -94,7 +98,8 @@ def count_in(relation: Relation, required: RequiredColumns, request: Request) ->
     refuse_unnamed_stream(cells, request)
     notices = [*cells.plan.decisions.notices, *required.cohort.notices]
     if end := run_in_end(cells, request):
-        cells, row_counts = _fetch(relation, required, replace(request, run_in_end=end))
+        if end not in (window.start for window in request.windows):  # else whole windows can go
+            cells, row_counts = _fetch(relation, required, replace(request, run_in_end=end))
         notices.append(
             f"Scores before {end} are left out as a run-in: patients return, and the data does "
             "not reach back far enough to show that those were their first."
@@ -109,7 +114,10 @@ def count_in(relation: Relation, required: RequiredColumns, request: Request) ->
         return _without_codes(codes, plan, request)
     windows, warnings = _checked_for_bias(plan, row_counts, windows, request)
     notices += warnings
-    windows = without_fractions(plan.decisions, windows)
+    windows = [
+        left_out_as_run_in(one) if end and one.window.end <= end else one
+        for one in without_fractions(plan.decisions, windows)
+    ]
     counted = SourceCounts(
         windows, undated=row_counts.undated, notices=notices, events=events, versions=versions
     )

@@ -13,7 +13,7 @@ from monitor.sources.cleaning.cte_chain import CteChain
 from monitor.sources.columns import ColumnRef
 from monitor.sources.engines.base import Engine
 from monitor.sources.engines.column_types import ColumnType
-from monitor.sources.engines.expressions import Condition, Value
+from monitor.sources.engines.expressions import Condition, Value, int_literal, one_if
 from monitor.sources.messages import ErrorContext
 from monitor.sources.readers.relation import Relation, as_text, folded
 
@@ -59,6 +59,14 @@ class CleaningContext:
         self.steps = CteChain(self.sql, self.relation.table, self.name)
         self.let = self.steps.let
         self._raw: dict[tuple[Value, tuple[str, ...]], Value] = {}
+
+    def any_unparsed(self) -> Value:
+        """Puts the tests so far into one value, which can outlive the text that they look at."""
+        if not self.unparsed_rows:
+            return int_literal(0)
+        marked = self.let(one_if(or_(*self.unparsed_rows)))
+        self.unparsed_rows[:] = [marked == int_literal(1)]
+        return marked
 
     def kind(self, ref: ColumnRef) -> ColumnType:
         return self.relation.fields[ref].kind

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
 
-from sqlalchemy import and_, case, false, func, literal, or_, true
+from sqlalchemy import and_, case, false, func, literal, or_, select, true
 
 from monitor.config.source import DateOrder
 from monitor.sources.cleaning import date_formats
@@ -135,21 +135,33 @@ class Times:
 
     def skip_before(self, ref: ColumnRef, start: date) -> None:
         """Leave earlier rows unread where an index can find the others, undated ones included."""
+        if bounds := self._bounds(ref, start):
+            column, (old, recent) = self.context.relation.fields[ref].column, bounds
+            self.context.steps.filters.append(or_(column >= recent, column < old, column.is_(None)))
+
+    def has_row_before(self, ref: ColumnRef, day: date) -> bool:
+        """Whether `skip_before` would skip any."""
+        relation = self.context.relation
+        if day <= EPOCH or not (bounds := self._bounds(ref, day)):
+            return False
+        column, (old, recent) = relation.fields[ref].column, bounds
+        found = select(int_literal(1).label("found")).select_from(relation.table)
+        return bool(relation.rows(found.where(column >= old, column < recent).limit(1)))
+
+    def _bounds(self, ref: ColumnRef, start: date) -> tuple[Value, Value] | None:
+        """Every value of the column from the first up to the second is a time before `start`."""
         context = self.context
         field = context.relation.fields[ref]
         if field.kind not in (ColumnType.DATE, ColumnType.TIMESTAMP):  # perhaps in another zone
             start -= _ANY_OFFSET
         if field.kind.is_time:
-            old, recent = context.sql.day(EPOCH + _ANY_OFFSET), context.sql.day(start)
-        elif field.kind is ColumnType.INTEGER:
-            old, recent = int_literal(19_700_103), int_literal(int(f"{start:%Y%m%d}"))
-        elif context.sql.has_untyped_columns:
+            return context.sql.day(EPOCH + _ANY_OFFSET), context.sql.day(start)
+        if field.kind is ColumnType.INTEGER:
+            return int_literal(19_700_103), int_literal(int(f"{start:%Y%m%d}"))
+        if context.sql.has_untyped_columns:
             # Text that sorts between these begins with its year, whatever the column's other forms.
-            old, recent = literal("2000-"), literal(start.isoformat())
-        else:
-            return
-        column = field.column
-        context.steps.filters.append(or_(column >= recent, column < old, column.is_(None)))
+            return literal("2000-"), literal(start.isoformat())
+        return None
 
     @cached_property
     def _order(self) -> DateOrder | None:

@@ -27,7 +27,7 @@ class Dialect(DefaultDialect):
 
 class DuckDB(RegexEngine):
     names = ("duckdb",)
-    one_pass = "grouping sets"
+    materialized = "MATERIALIZED"  # it then streams the rows to every reader at once
     splits_large_aggregates = True
     runs_omop = True
 

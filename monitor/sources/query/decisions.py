@@ -15,7 +15,7 @@ from monitor.sources.cleaning.numbers import is_finite, read_finite, read_number
 from monitor.sources.cleaning.patients import is_rounded_id, patient_key
 from monitor.sources.cleaning.timestamps import ParsedTime, Times, day_number
 from monitor.sources.cleaning.timezones import ZoneRules
-from monitor.sources.columns import RequiredColumns, cohort_column
+from monitor.sources.columns import ColumnRef, RequiredColumns, cohort_column
 from monitor.sources.engines.column_types import ColumnType
 from monitor.sources.engines.expressions import (
     Condition,
@@ -27,7 +27,7 @@ from monitor.sources.engines.expressions import (
 )
 from monitor.sources.query.bins import Bins
 from monitor.sources.query.events import EventRows
-from monitor.sources.query.stays import Stays, seconds
+from monitor.sources.query.stays import Crossings, Scores, Stays, seconds
 from monitor.sources.query.visits import Visits
 from monitor.sources.request import Request
 from monitor.windows import Window
@@ -45,7 +45,9 @@ FLAG_UNREADABLE = "treated flag unreadable"
 TREATMENT_MISSING = "treatment time coded as missing"
 TREATMENT_UNREADABLE = "treatment time unreadable"
 TREATMENT_PLACEHOLDER = "treatment time is a placeholder"
+EVENT_UNREADABLE = "treatment event unreadable"
 TREATED_BEFORE = "treated before the score"
+IN_RUN_IN = "first score in the run-in"
 PATIENT_ROUNDED = "patient id rounded"
 OUTCOME_MISSING = "outcome missing"
 OUTCOME_UNREADABLE = "outcome unreadable"
@@ -84,11 +86,12 @@ class Decisions:
         self.time = self._read_time(request.windows) if "time" in roles else None
         self._apply_cohort_rules()
         self.score = self._read_score() if "score" in roles else self._compute_score()
-        self.patient = self._read_patient() if "patient" in roles else None
+        self.patient = self._read_patient(request) if "patient" in roles else None
         self.early: Value | None = None
+        self.waited: Value | None = None  # seconds from the score to the first treatment
         self.treatment: ParsedTime | None = None
         self.stays: Stays | None = None
-        self._outcome_time: Value | None = None
+        self.outcome_time: Value | None = None
         if self.study.is_stream:
             treatment = self._read_stream_treatment()
         else:
@@ -96,25 +99,24 @@ class Decisions:
                 self._read_treated() if "treated" in roles else self._read_treatment_time()
             )
         self.outcome = self._read_outcome() if "outcome" in roles else None  # 1, 0, or below 0
-        if self.study.events.outcome:
+        if self.study.events.outcome and not self.study.is_stream:  # a stream's is joined later
             self.outcome = self._join_outcome(request.outcomes_before)
 
+        is_single = "score" in roles and context.kind(roles["score"]) is ColumnType.REAL
+        self.bins = Bins(required.cohort.scale, self.study.cutoffs, is_single)
         numbered = [(test, int_literal(number)) for number, test in enumerate(self._conditions, 1)]
         self.reason = let(case(*numbered, else_=int_literal(0)))
         self.place = let(self._place_among(request.windows))
-        self.returns: dict[str, Value] = {}
+        self.visits: Visits | None = None
         self.version = self._read_version() if "version" in roles else None
         if self.study.is_stream:
-            self._follow_stays(treatment, request.versions)
+            self._follow_stays(treatment, request)
         elif self.patient is not None:
             self._exclude_repeats(self.patient, request)
         else:
             self._exclude_usable(self._other_version(self.place, request.versions))
         is_inside = self.place.between(int_literal(0), int_literal(len(request.windows) - 1))
         self.window = case(((self.reason == int_literal(0)) & is_inside, self.place))
-
-        is_single = "score" in roles and context.kind(roles["score"]) is ColumnType.REAL
-        self.bins = Bins(required.cohort.scale, self.study.cutoffs, is_single)
 
     @property
     def has_binary_outcome(self) -> bool:
@@ -188,7 +190,7 @@ class Decisions:
         self._reject(f"{name} unreadable", value == int_literal(UNKNOWN))
         return self.context.let(case((value >= int_literal(0), value)))
 
-    def _read_patient(self) -> Value:
+    def _read_patient(self, request: Request) -> Value:
         context, ref = self.context, self.required.roles["patient"]
         patient = patient_key(context, ref)
         if (is_rounded := is_rounded_id(context, ref)) is not None:
@@ -198,8 +200,18 @@ class Decisions:
         else:
             self.notes["patient missing"] = patient.is_(None)
         if self.study.reading.repeats in ("first", "stream"):
-            context.steps.keeps_together = context.relation.fields[ref].column
+            self._read_whole_histories(ref, request)
         return patient
+
+    def _read_whole_histories(self, patient: ColumnRef, request: Request) -> None:
+        """Picking out the recent patients pays only if the source reaches back much further."""
+        steps, start = self.context.steps, request.windows[0].start
+        if self.time and steps.filters:
+            length = min(request.windows[-1].end, request.tomorrow) - start
+            if self.times.has_row_before(self.time.ref, start - max(length, timedelta(0))):
+                steps.keeps_together = self.context.relation.fields[patient].column
+            else:
+                steps.filters.clear()
 
     def _read_treated(self) -> Value:
         flag = Flag(self.required.roles["treated"], "treated_values", "untreated_values")
@@ -214,7 +226,7 @@ class Decisions:
         if self.study.events.treatment:
             events = EventRows("treatment", self.times)
             treatment, is_unreadable = events.join()
-            self._reject("treatment event unreadable", is_unreadable == int_literal(1))
+            self._reject(EVENT_UNREADABLE, is_unreadable == int_literal(1))
             return treatment, events.times
         ref = self.required.roles["treated_at"]
         context, day = self.context, self.time.day if self.time else None
@@ -239,7 +251,7 @@ class Decisions:
                 if its_times.holds_dates(ref)
             ]
         waited = self.times.between(score, treatment)
-        waited = context.let(case((~treatment.is_placeholder, waited)))
+        waited = self.waited = context.let(case((~treatment.is_placeholder, waited)))
         if not self.required.cohort.excludes_earlier_treatment:
             self._exclude(TREATED_BEFORE, waited < float_literal(0))
 
@@ -275,31 +287,38 @@ class Decisions:
         in_use = step_function(place, [int_literal(n) for n in starts], names)
         return {OTHER_VERSION: self.version != in_use}
 
-    def _follow_stays(self, treatment: Value, versions: Sequence[str]) -> None:
+    def _follow_stays(self, treatment: Value, request: Request) -> None:
         """From here on, the score and treatment are the stay's, and only its first row counts."""
         assert self.time is not None and self.patient is not None
-        let, day = self.context.let, self.time.day
-        began_earlier = {}
+        context, day, versions = self.context, self.time.day, request.versions
+        let, left_out = context.let, {}
+        was_rejected = self.reason != int_literal(0)
         if versions:
             first_day, first_place = (
                 let(func.min(value).over(partition_by=[self.patient, self.reason]))
                 for value in (day, self.place)
             )
             self._exclude_usable(self._other_version(first_place, versions))
-        is_usable = self.reason == int_literal(0)
-        self.stays = stays = Stays(
-            self.context,
+        scores = Scores(
+            context,
             [self.patient, self.reason],
             self.time.earliest,
             self.score,
             place=self.place,
             treatment=treatment,
-            outcome=self._outcome_time,
         )
         if versions:
-            began_earlier[OTHER_VERSION] = stays.of_stay(day) > first_day
-        left_out = began_earlier | {TREATED_BEFORE: stays.was_treated_before}
-        self.stay_is_counted = is_usable & (one_if(or_(*left_out.values())) == int_literal(0))
+            left_out[OTHER_VERSION] = scores.lowest(day) > first_day
+        left_out[TREATED_BEFORE] = scores.was_treated_before
+        is_left_out = or_(self.reason != int_literal(0), *left_out.values())
+        self.stay_is_counted = one_if(is_left_out) == int_literal(0)
+        self.crossings = Crossings.of(scores, self.bins, self.stay_is_counted)
+        by = [self.reason, self.place, day, *self.crossings, context.any_unparsed()]
+        scores.merge_others(keeps=was_rejected, flag=self.outcome, by=by)
+        if self.study.events.outcome:
+            self.outcome = self._join_outcome(request.outcomes_before)
+        self.stays = stays = Stays(scores, self.outcome)
+
         self._exclude_usable({LATER_SCORE: ~stays.is_first, **left_out})
         self.notes["treatment later than the follow-up"] = stays.was_treated_late
         self.score, self.treated = stays.peak, stays.treated
@@ -307,13 +326,13 @@ class Decisions:
             self.outcome = let(self._outcome_of_stay(self.outcome, stays))
 
     def _outcome_of_stay(self, on_row: Value, stays: Stays) -> Value:
-        if self._outcome_time is None:
+        if self.outcome_time is None:
             flag = stays.highest_in_stay(on_row)
             self.notes[OUTCOME_MISSING] = flag == int_literal(BLANK)
             self.notes[OUTCOME_UNREADABLE] = flag == int_literal(UNKNOWN)
             return flag
         assert self.study.outcome_follow_up is not None
-        in_time = self._outcome_time <= stays.last_time + seconds(self.study.outcome_follow_up)
+        in_time = self.outcome_time <= stays.last_time + seconds(self.study.outcome_follow_up)
         is_unknown = stays.of_stay(on_row) < int_literal(0)
         return case((is_unknown, int_literal(UNKNOWN)), else_=one_if(in_time))
 
@@ -330,7 +349,7 @@ class Decisions:
         assert self.time is not None and self.study.outcome_follow_up is not None
         outcome, is_unreadable = EventRows("outcome", self.times).join()
         waited = self.context.let(self.times.between(self.time, outcome))
-        self._outcome_time = outcome.earliest
+        self.outcome_time = outcome.earliest
         unknown = {
             OUTCOME_UNREADABLE: is_unreadable == int_literal(1),
             OUTCOME_EARLIER: waited < float_literal(0),
@@ -352,7 +371,7 @@ class Decisions:
     def _exclude_repeats(self, patient: Value, request: Request) -> None:
         run_in_end, other = request.run_in_end, self._other_version(self.place, request.versions)
         ties = [self.treated.desc(), *([] if self.outcome is None else [self.outcome.desc()])]
-        visits = Visits(
+        visits = self.visits = Visits(
             self.context,
             patient,
             self.time,
@@ -362,11 +381,10 @@ class Decisions:
             ties=ties,
             is_other_version=other.get(OTHER_VERSION),
         )
-        self.returns = visits.returns
         rules = other | {"repeat score for the same patient": visits.is_repeat}
         if run_in_end and self.time:
             is_early = self.time.day < int_literal(day_number(run_in_end))
-            rules["first score in the run-in"] = is_early
+            rules[IN_RUN_IN] = is_early
         self._exclude_usable(rules)
 
     def _exclude_usable(self, rules: dict[str, Condition]) -> None:

@@ -75,9 +75,12 @@ class Plan:
         self.panels = self._plan_panels() if "clinician" in required.roles else []
         self.tallies = self._plan_tallies()  # last, since the others add notes and doubts
         self.days = self._plan_days()
-        returns = self.decisions.returns
-        self.columns |= returns
-        self.returns = [Aggregate(tuple(returns), ("n",))] if returns else []
+        self.returns: list[Aggregate] = []
+        self.second_scores: list[Aggregate] = []  # counted apart, and seldom needed
+        if (visits := self.decisions.visits) and visits.returns:
+            self.columns |= visits.returns | {"is_soon_second": visits.is_soon_second}
+            self.returns = [Aggregate(tuple(visits.returns), ("n",))]
+            self.second_scores = [Aggregate(("return_day",), ("is_soon_second",))]
         self.versions = self._plan_versions()
         self.moves: list[Aggregate] = []
         self.outcome_tallies: list[Aggregate] = []

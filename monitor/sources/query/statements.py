@@ -1,6 +1,6 @@
 """The statements that give a plan's aggregates, in as few passes as suit the engine."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from itertools import count
 from typing import Any
@@ -72,13 +72,15 @@ def _statement(
     sql = plan.context.sql
     keys = list(dict.fromkeys(key for one in batch for key in one.keys))
     measures = list(dict.fromkeys(measure for one in batch for measure in one.measures))
-    needed = _columns(plan, keys + measures)
+    needed = {name: plan.columns[name] for name in keys + measures if name != "n"}
+    if (weight := plan.context.steps.weight(needed.values())) is not None:
+        needed["n"] = weight
     inputs = plan.context.steps.inputs_of(needed.values())
     if len(batch) == 1 or sql.one_pass == "union":
         layouts = {one: _layout(plan, one) for one in batch}
         if len(batch) > 1 and sql.materialized:  # the inputs are fewer than the columns
             inputs = inputs.prefix_with(sql.materialized)
-        branches = [_branch(plan, inputs, *one, layouts) for one in enumerate(batch)]
+        branches = [_branch(plan, needed, inputs, *one, layouts) for one in enumerate(batch)]
         return layouts, union_all(*branches) if len(batch) > 1 else branches[0]
     rows = labelled(needed, inputs).cte("tm_decisions")
 
@@ -89,14 +91,10 @@ def _statement(
 
     most_keys_first = sorted(enumerate(batch), key=lambda pair: -len(pair[1].keys))
     part = case(*((is_grouped_by(one), int_literal(number)) for number, one in most_keys_first))
-    results = [*map(column, keys), *(_measure(plan, name).label(name) for name in measures)]
+    results = [*map(column, keys), *(_measure(plan, needed, name).label(name) for name in measures)]
     sets = func.grouping_sets(*(tuple_(*map(column, one.keys)) for one in batch))
     layouts = {one: {name: name for name in one.keys + one.measures} for one in batch}
     return layouts, select(part.label("part"), *results).select_from(rows).group_by(sets)
-
-
-def _columns(plan: Plan, names: Iterable[str]) -> dict[str, Value]:
-    return {name: plan.columns[name] for name in names if name != "n"}
 
 
 def _layout(plan: Plan, one: Aggregate) -> ResultLayout:
@@ -109,7 +107,12 @@ def _layout(plan: Plan, one: Aggregate) -> ResultLayout:
 
 
 def _branch(
-    plan: Plan, inputs: CTE, number: int, one: Aggregate, layouts: dict[Aggregate, ResultLayout]
+    plan: Plan,
+    needed: dict[str, Value],
+    inputs: CTE,
+    number: int,
+    one: Aggregate,
+    layouts: dict[Aggregate, ResultLayout],
 ) -> Select[Any]:
     results = {
         place: plan.context.sql.text(null()) if name in plan.texts else cast(null(), Double)
@@ -119,14 +122,15 @@ def _branch(
     }
     packed = []
     for name, place in layouts[one].items():
-        value = column(name) if name in one.keys else _measure(plan, name)
+        value = column(name) if name in one.keys else _measure(plan, needed, name)
         if isinstance(place, str):
             results[place] = value
         else:
             packed.append(value)
     if packed:
         results[PACKED] = _as_bytes(packed)
-    rows = labelled(_columns(plan, one.keys + one.measures), inputs).subquery("tm_decisions")
+    own = {name: needed[name] for name in one.keys + one.measures if name in needed}
+    rows = labelled(own, inputs).subquery("tm_decisions")
     grouped = labelled({"part": int_literal(number), **results}, rows)
     if WINDOW in one.keys:
         grouped = grouped.where(column(WINDOW).is_not(None))
@@ -140,8 +144,8 @@ def _as_bytes(numbers: list[Value]) -> Value:
     return reduce(lambda left, right: left.op("||")(right), parts)
 
 
-def _measure(plan: Plan, name: str) -> Value:
-    if name == "n":
+def _measure(plan: Plan, needed: dict[str, Value], name: str) -> Value:
+    if name == "n" and name not in needed:
         return func.count()
     if name == "smallest":
         return func.min(column(name))

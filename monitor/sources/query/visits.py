@@ -50,26 +50,29 @@ class Visits:
         def over(function: FunctionElement[Any]) -> Value:
             return context.let(function.over(partition_by=partition, order_by=order))
 
-        rank = over(func.row_number())
         is_usable = and_(reason == int_literal(0), patient.is_not(None))
-        self.is_repeat = and_(is_usable, rank > int_literal(1))
         # The keys of a count that shows how soon patients are scored again.
         self.returns: dict[str, Value] = {}
         if time is None or keep != "first":
+            self.is_repeat = and_(is_usable, over(func.row_number()) > int_literal(1))
             return
+        # Each window function costs about half as much as the sort, so one serves for both.
         gap = time.day - over(func.lag(time.day))
+        self.is_repeat = and_(is_usable, gap.is_not(None))
+        steps = floor(divide(gap + int_literal(GAP_STEP - 1), GAP_STEP))
+        is_soon = and_(is_usable, gap <= int_literal(1))
+        self.returns = {
+            "return_day": case((is_usable, time.day)),
+            "return_gap": case((is_usable, func.coalesce(steps, int_literal(NO_EARLIER_SCORE)))),
+            "is_soon": one_if(is_soon),
+        }
         before, first = over(func.lag(time.earliest)), over(func.min(time.earliest))
         is_second = and_(before == first, time.earliest > before) | and_(
-            rank == int_literal(2), before == time.earliest, over(func.lag(score)) != score
+            over(func.row_number()) == int_literal(2),
+            before == time.earliest,
+            over(func.lag(score)) != score,
         )
         if is_other_version is not None:
             is_second &= ~is_other_version
-        steps = case(
-            (rank == int_literal(1), int_literal(NO_EARLIER_SCORE)),
-            else_=floor(divide(gap + int_literal(GAP_STEP - 1), GAP_STEP)),
-        )
-        self.returns = {
-            "return_day": case((is_usable, time.day)),
-            "return_gap": case((is_usable, steps)),
-            "is_soon": one_if(and_(is_usable, is_second, gap <= int_literal(1))),
-        }
+        # A patient's second score, not a copy of the first, within a day of it.
+        self.is_soon_second = one_if(and_(is_soon, is_second))

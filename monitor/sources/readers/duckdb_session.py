@@ -22,6 +22,7 @@ from monitor.sources.readers.relation import MAX_CELLS, Chunk, Field, Relation
 
 # Work spills to disk past the memory limit, but each thread needs buffers of its own.
 MB_PER_THREAD = 256
+USUAL_MB_PER_THREAD = 168  # more is taken only if a statement needs it
 MAX_THREADS = 16
 _SHARE_OF_MEMORY = 0.25  # several models may be counted at once
 
@@ -78,7 +79,11 @@ class DuckDbRelation(Relation):
     def _run(self, statement: SelectBase, ending: str = "") -> duckdb.DuckDBPyConnection:
         self.deadline.check()
         query = statement.compile(dialect=Dialect(), compile_kwargs={"literal_binds": True})
-        return self.connection.execute(f"{query}{ending}")
+        try:
+            return self.connection.execute(f"{query}{ending}")
+        except duckdb.OutOfMemoryException:  # not all work can spill
+            _limit_memory(self.connection, MB_PER_THREAD)
+            return self.connection.execute(f"{query}{ending}")
 
 
 @contextmanager
@@ -112,8 +117,13 @@ def _size_to_machine(connection: duckdb.DuckDBPyConnection) -> None:
     ).fetchall()
     affordable = int(memory * _SHARE_OF_MEMORY / 1e6 / MB_PER_THREAD)
     threads = min(cores, max(affordable, 2), MAX_THREADS)
-    limit = MB_PER_THREAD * max(threads, 2)
-    connection.execute(f"SET threads = {threads}; SET memory_limit = '{limit}MB'")
+    connection.execute(f"SET threads = {threads}")
+    _limit_memory(connection, USUAL_MB_PER_THREAD)
+
+
+def _limit_memory(connection: duckdb.DuckDBPyConnection, megabytes_per_thread: int) -> None:
+    [(threads,)] = connection.execute("SELECT current_setting('threads')").fetchall()
+    connection.execute(f"SET memory_limit = '{megabytes_per_thread * max(threads, 2)}MB'")
 
 
 def _explained(error: duckdb.Error, errors: ErrorContext) -> BaseException:

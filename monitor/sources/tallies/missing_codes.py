@@ -90,7 +90,9 @@ def _score_codes(plan: Plan, tally: Tally) -> list[str]:
         heaps += [
             _Heap(one.bin, True) for one in _isolated(low, high, tally.n) if low[one.bin] > 90
         ]
-    return _confirmed(plan, "score", plan.decisions.score, heaps, tally.low, tally.high, tally.n)
+    stays = plan.decisions.stays
+    score = stays.scores.score if stays else plan.decisions.score
+    return _confirmed(plan, "score", score, heaps, tally.low, tally.high, tally.n)
 
 
 def _survival_codes(plan: Plan, counts: Period) -> list[str]:
@@ -183,13 +185,16 @@ def _confirmed(
     """The values, as written, that fill most of these bins."""
     decisions, codes = plan.decisions, []
     unit = 100 if role == "score" and decisions.bins.scale is Scale.PERCENT else 1
+    is_counted: Condition = decisions.window.is_not(None)
+    if decisions.stays and role == "score":  # the stay's first row is seldom its peak
+        is_counted = decisions.stay_is_counted & decisions.stays.is_move
     for at, must_be_usual in dict(sorted(heaps, reverse=True)).items():
         usual = USUAL_CODES / unit
         usual = usual[(usual >= low[at]) & (usual <= high[at])]
         ranges = [(code, code) for code in usual] if must_be_usual else [(low[at], high[at])]
         if not ranges:
             continue
-        where = decisions.window.is_not(None) & or_(false(), *(_between(value, *r) for r in ranges))
+        where = is_counted & or_(false(), *(_between(value, *r) for r in ranges))
         found = values_where(plan.context, decisions.required.roles[role], where)
         codes += [one.text for one in found[:2] if one.rows > 0.4 * n[at]]
     return codes[::-1]

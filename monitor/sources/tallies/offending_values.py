@@ -23,14 +23,17 @@ class ValueCount(NamedTuple):
 def values_where(context: CleaningContext, ref: ColumnRef, where: Condition) -> list[ValueCount]:
     """The column's most common values in those rows, as written. Blanks are left out."""
     columns = {"written": context.sql.trim(context.text(ref)), "is_wanted": one_if(where)}
+    weight = context.steps.weight(columns.values())
+    columns["n"] = int_literal(1) if weight is None else weight
     rows = context.steps.select(columns).subquery("tm_values").c
     statement = (
-        select(rows.written, func.count())
+        select(rows.written, func.sum(rows.n))
         .where(rows.is_wanted == int_literal(1), rows.written != "")
         .group_by(rows.written)
-        .order_by(func.count().desc(), rows.written)
+        .order_by(func.sum(rows.n).desc(), rows.written)
     )
-    return [ValueCount(*row) for row in context.relation.rows(statement.limit(_MAX_FETCHED))]
+    found = context.relation.rows(statement.limit(_MAX_FETCHED))
+    return [ValueCount(text, int(n)) for text, n in found]
 
 
 def codes_among(values: Sequence[ValueCount]) -> list[str]:

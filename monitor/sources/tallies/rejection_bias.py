@@ -28,7 +28,6 @@ from monitor.stats.selection_bias import (
 )
 from monitor.stats.tally import Bools, Floats
 
-_EVENT_UNREADABLE = "treatment event unreadable"
 # The reasons that are checked, with the column at fault. The equations' inputs are not among
 # them: a patient without those is outside the cohort.
 ROLES = {
@@ -45,10 +44,10 @@ ROLES = {
     reason.TREATMENT_MISSING: "treated_at",
     reason.TREATMENT_UNREADABLE: "treated_at",
     reason.TREATMENT_PLACEHOLDER: "treated_at",
-    _EVENT_UNREADABLE: "treated_at",
+    reason.EVENT_UNREADABLE: "treated_at",
 }
 # A time that cannot be read is not blank, so these patients were probably treated.
-_PROBABLY_TREATED = (reason.TREATMENT_UNREADABLE, _EVENT_UNREADABLE)
+_PROBABLY_TREATED = (reason.TREATMENT_UNREADABLE, reason.EVENT_UNREADABLE)
 _MISSING = (
     reason.TIME_MISSING,
     reason.SCORE_MISSING,
@@ -157,7 +156,7 @@ def _error(plan: Plan, phrase: str, how: str) -> SourceError:
     if phrase in _PROBABLY_TREATED:
         finding = f'The rows rejected as "{phrase}" may be many of the treated'
     finding += ", so leaving them out biases the result."
-    if phrase == _EVENT_UNREADABLE:
+    if phrase == reason.EVENT_UNREADABLE:
         return _events_error(plan, "treatment", finding)
     if role is None:
         return context.errors.error("source.file", f"{finding} {BAD_ROWS_ADVICE}")

@@ -6,8 +6,10 @@ from datetime import date, timedelta
 import numpy as np
 
 from monitor.config.model import Model
+from monitor.counts import WindowCounts
 from monitor.errors import RepeatsNotChosen
 from monitor.sources.cleaning.timestamps import day_number
+from monitor.sources.query.decisions import IN_RUN_IN
 from monitor.sources.query.plan import plan_for
 from monitor.sources.query.visits import GAP_STEP, NO_EARLIER_SCORE
 from monitor.sources.request import Request
@@ -25,11 +27,18 @@ RETURNS_TOLERATED = 0.1
 def refuse_unnamed_stream(cells: QueryResult, request: Request) -> None:
     if not cells.plan.returns or "repeats" in request.study.reading.model_fields_set:
         return
-    table = _usable(cells)
-    inside = table["return_day"] >= day_number(request.windows[0].start)
+    table, start = _usable(cells), day_number(request.windows[0].start)
+    inside = table["return_day"] >= start
     patients = table["n"][inside & (table["return_gap"] == NO_EARLIER_SCORE)].sum()
-    soon = table["n"][inside & (table["is_soon"] == 1)].sum()
-    if patients >= MIN_PATIENTS and soon > patients / 2:
+    if (
+        patients < MIN_PATIENTS
+        or table["n"][inside & (table["is_soon"] == 1)].sum() <= patients / 2
+    ):
+        return
+    # Those may be copies of rows, or many scores of a few patients.
+    [aggregate] = cells.plan.second_scores
+    table = QueryResult(cells.plan, only=[aggregate])[aggregate]
+    if table["is_soon_second"][table["return_day"] >= start].sum() > patients / 2:
         errors = cells.plan.context.errors
         stream, first = (errors.setting("reading.repeats", how) for how in ("stream", "first"))
         error = errors.error(
@@ -67,6 +76,15 @@ def run_in_end(cells: QueryResult, request: Request) -> date | None:
             f"{errors.setting('reading.run_in', '0')}. If not, give it a longer history.",
         )
     return end
+
+
+def left_out_as_run_in(counts: WindowCounts) -> WindowCounts:
+    """What the query gives for a window that lies wholly in the run-in."""
+    firsts = {IN_RUN_IN: n} if (n := counts.tally().total) else {}
+    excluded = {**counts.excluded, **firsts}
+    return WindowCounts(
+        counts.window, rejected=counts.rejected, excluded=excluded, version=counts.version
+    )
 
 
 def _end(cells: QueryResult, request: Request) -> date | None:

@@ -7,6 +7,7 @@ from threading import Event, Timer
 import duckdb
 import openpyxl
 import pytest
+from sqlalchemy import column, func, select
 
 from monitor.errors import SourceError
 from monitor.sources.open_source import opened
@@ -83,4 +84,13 @@ def test_a_larger_machine_gets_more_threads_and_memory_for_each(
             "parse_formatted_bytes(current_setting('memory_limit'))"
         ).fetchall()
     assert used == threads
-    assert limit == pytest.approx(256e6 * max(threads, 2), rel=0.05)
+    assert limit == pytest.approx(168e6 * max(threads, 2), rel=0.05)
+
+
+def test_a_statement_that_cannot_spill_gets_more_memory(monkeypatch):
+    monkeypatch.setattr("monitor.sources.readers.duckdb_session.USUAL_MB_PER_THREAD", 2)
+    with opened(request_for(ROWS)) as (relation, _):
+        numbers = select(func.median(column("range"))).select_from(func.range(2_000_000))
+        with pytest.raises(duckdb.OutOfMemoryException):
+            relation.connection.execute("SELECT median(range) FROM range(2000000)")
+        assert relation.rows(numbers) == [(999_999.5,)]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from threading import Event, Thread
+from threading import Event, Thread, stack_size
 
 from monitor import logs
 from monitor.config.load import Config, load_config
@@ -55,6 +55,8 @@ def serve(config_path: Path, on_listening: Callable[[str], None] | None = None) 
 def _tune_interpreter() -> None:
     # A scrape takes the GIL several times, and may wait one switch interval each time.
     sys.setswitchinterval(0.001)
+    # Each request has a thread, and the usual 8 MB of stack counts against a limit on memory.
+    stack_size(1 << 20)
     # The command line delays garbage collection, which a daemon cannot afford. Freezing keeps the
     # libraries' objects out of each collection, so that it does not pause a scrape.
     gc.freeze()
@@ -81,7 +83,7 @@ def _signals_to(inbox: SimpleQueue[int | None]) -> Iterator[None]:
 class _PeriodicTask(Thread):
     """Work that is repeated at an interval, or sooner when it is woken.
 
-    An APScheduler job would follow the wall clock, and would drop a wake-up that comes mid-run.
+    An APScheduler job would pause when the clock is put back, and a stuck one would block exit.
     """
 
     def __init__(self, work: Callable[[], None], every: float, stopping: Event) -> None:
@@ -115,7 +117,7 @@ class _Daemon:
 
     def run(self, on_listening: Callable[[str], None] | None) -> None:
         self.cache.refresh()
-        self.server.show(self.backend)
+        self.server.start(self.backend)
         with ExitStack() as stack:
             log("listening", url=self.server.url, models=len(self.cache.config.models))
             if on_listening:
@@ -153,7 +155,7 @@ class _Daemon:
                     raise ConfigError(f"{key}: a reload cannot change this. Restart the daemon.")
             if bool(config.tls) != bool(before.tls):
                 raise ConfigError("tls: a reload cannot turn this on or off. Restart the daemon.")
-            self.server.use(config.tls)
+            self.server.load_certificate(config.tls)
         except Exception as error:
             self.cache.reload_succeeded = False
             log_failure("reload_refused", error)

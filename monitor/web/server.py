@@ -2,7 +2,6 @@
 
 import socket
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock, Thread
 from typing import Any, Self
@@ -18,21 +17,20 @@ from monitor.web.app import create_app
 from monitor.web.backend import Backend
 
 MAX_CONNECTIONS = 256
-REQUEST_SECONDS = 60  # to send a request and to take its answer
+REQUEST_SECONDS = 900  # longer than the daemon may take to draw a page
 
 
 class _Tls(BuiltinSSLAdapter):
     def wrap(self, sock: socket.socket) -> tuple[socket.socket, dict[str, Any]]:
-        # Shaking hands on the accepting thread would let one silent client stall all others.
+        # The handshake is left to the request's thread, so a silent client cannot stall the others.
         wrapped = self.context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
         return wrapped, {"wsgi.url_scheme": "https"}
 
 
 class _ThreadPerRequest(wsgi.Server):
-    """A fixed pool of threads could be filled by a few slow or idle clients.
+    """Gives each request a thread, since a few slow or idle clients could fill a fixed pool.
 
-    Here each request has its own thread. A new request cuts those whose time is up, and the
-    oldest if there are too many.
+    A new request disconnects the oldest ones if they have timed out, or if there is no room for it.
     """
 
     def __init__(self, address: tuple[str, int], app: Flask, **options: Any) -> None:
@@ -43,48 +41,60 @@ class _ThreadPerRequest(wsgi.Server):
     def process_conn(self, conn: HTTPConnection) -> None:
         now = time.monotonic()
         with self._lock:
+            while self._started and (
+                len(self._started) >= MAX_CONNECTIONS
+                or min(self._started.values()) < now - REQUEST_SECONDS
+            ):
+                self._disconnect_oldest()
             self._started[conn] = now
-        self._cut(lambda started: started < now - REQUEST_SECONDS or self._is_full)
-        Thread(target=self._answer, args=[conn], name="web-request", daemon=True).start()
-
-    @property
-    def _is_full(self) -> bool:
-        return len(self._started) > MAX_CONNECTIONS
+        while not self._start_thread(conn):
+            with self._lock:
+                self._disconnect_oldest()
+                if conn not in self._started:
+                    conn.close()
+                    return
+            time.sleep(0.01)  # for its thread to end
 
     def stop(self) -> None:
         super().stop()
-        self._cut(lambda started: True)
-
-    def _cut(self, is_due: Callable[[float], bool]) -> None:
         with self._lock:
-            for conn, started in list(self._started.items()):
-                if not is_due(started):
-                    break
-                del self._started[conn]
-                # Below the TLS layer, which its own thread is using. That thread then closes it.
-                with suppress(OSError):
-                    socket.socket.shutdown(conn.socket, socket.SHUT_RDWR)
+            while self._started:
+                self._disconnect_oldest()
+
+    def _start_thread(self, conn: HTTPConnection) -> bool:
+        try:
+            Thread(target=self._answer, args=[conn], name="web-request", daemon=True).start()
+        except RuntimeError:  # the system's limit on threads or memory
+            return False
+        return True
+
+    def _disconnect_oldest(self) -> None:
+        if conn := next(iter(self._started), None):
+            del self._started[conn]
+            # This bypasses the TLS layer, which is not thread-safe. Its own thread then closes it.
+            with suppress(OSError):
+                socket.socket.shutdown(conn.socket, socket.SHUT_RDWR)
 
     def _answer(self, conn: HTTPConnection) -> None:
         keep_open = False
-        with suppress(OSError, ValueError):  # the client has gone
+        with suppress(OSError, ValueError):  # the client has disconnected
             keep_open = conn.communicate()  # type: ignore[no-untyped-call]
         with self._lock:
             self._started.pop(conn, None)
         if keep_open:
             self.put_conn(conn)
             return
-        # Cheroot leaves the writer open, and an unsent answer would raise when it is collected.
+        # Cheroot leaves the writer open, and unsent data would raise in the garbage collector.
         for close in (conn.wfile.close, conn.close):
             with suppress(OSError):
                 close()
 
     def error_log(self, msg: str = "", level: int = 20, traceback: bool = False) -> None:
-        """A client's broken connection is not the daemon's news. Flask logs faults in routes."""
+        """Broken client connections are not logged. Flask logs the errors in routes."""
 
 
 class Server:
-    """Holds its port from when it is entered, and answers once it has a site to show."""
+    """Binds its port when it is entered, and serves requests after `start`."""
 
     def __init__(self, listen: Listen, tls: Tls | None) -> None:
         self._listen = listen
@@ -96,12 +106,12 @@ class Server:
             shutdown_timeout=1,
         )
         self._server.max_request_header_size = self._server.max_request_body_size = 65_536
-        self.use(tls)
+        self.load_certificate(tls)
 
-    def use(self, tls: Tls | None) -> None:
-        """Reads the certificate afresh; new connections get it."""
+    def load_certificate(self, tls: Tls | None) -> None:
+        """Connections that are already open keep the old one."""
         try:
-            # An empty password refuses an encrypted key, where none would prompt for one.
+            # With an empty password an encrypted key fails. With None, OpenSSL would prompt.
             self._server.ssl_adapter = tls and _Tls(
                 str(tls.certificate), str(tls.key), private_key_password=""
             )
@@ -128,7 +138,7 @@ class Server:
             ) from None
         return self
 
-    def show(self, backend: Backend) -> None:
+    def start(self, backend: Backend) -> None:
         self.reload(backend)
         Thread(target=self._server.serve, name="web").start()
 

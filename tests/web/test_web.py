@@ -3,6 +3,7 @@ import ssl
 from base64 import b64encode
 from contextlib import ExitStack, contextmanager
 from datetime import UTC
+from threading import Semaphore, Thread
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -41,7 +42,7 @@ class Site:
 def serving(**settings):
     service = validated(Service, {"listen": "127.0.0.1:0", **settings})
     with Server(service.listen, service.tls) as server:
-        server.show(Site(service))
+        server.start(Site(service))
         yield server
 
 
@@ -136,7 +137,7 @@ def test_tls_outlasts_a_silent_client_and_takes_a_new_certificate(tmp_path):
             # It was not waited out: its own handshake still succeeds.
             first.wrap_socket(silent, server_hostname="127.0.0.1").close()
         files, second = certified(tmp_path)
-        server.use(validated(Service, {"tls": files}).tls)
+        server.load_certificate(validated(Service, {"tls": files}).tls)
         assert get(server.url + "/models/statin", context=second) == (200, "statin")
 
 
@@ -153,6 +154,27 @@ def test_slow_or_idle_clients_keep_nobody_out(sent):
         clients[-1].setblocking(False)
         with pytest.raises(BlockingIOError):  # and the newest was not waited out
             clients[-1].recv(100)
+
+
+def test_idle_clients_keep_nobody_out_when_the_system_gives_few_threads(monkeypatch):
+    allowed = Semaphore(4)
+
+    class Scarce(Thread):
+        def start(self):
+            if not allowed.acquire(blocking=False):
+                raise RuntimeError("can't start new thread")
+            super().start()
+
+        def run(self):
+            super().run()
+            allowed.release()
+
+    with serving() as server, ExitStack() as stack:
+        monkeypatch.setattr("monitor.web.server.Thread", Scarce)
+        address = ("127.0.0.1", int(server.url.rpartition(":")[2]))
+        for _ in range(16):
+            stack.enter_context(socket.create_connection(address))
+        assert get(server.url + "/healthz")[0] == 200
 
 
 def test_a_request_that_takes_too_long_is_cut(monkeypatch):

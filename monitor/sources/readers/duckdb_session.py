@@ -97,17 +97,17 @@ def open_duckdb(zone: ZoneInfo, deadline: Deadline) -> Iterator[DuckDbRelation]:
             "enable_external_file_cache": False,
             "temp_directory": scratch,
         }
-        with closing(duckdb.connect(config=settings)) as connection:
-            try:
+        try:
+            with closing(duckdb.connect(config=settings)) as connection:
                 connection.execute(
                     f"SET enable_progress_bar = false; SET TimeZone = {quoted(zone.key)}"
                 )
                 _size_to_machine(connection)
                 with deadline.interrupting(connection.interrupt):
                     yield DuckDbRelation(connection, Path(scratch), deadline)
-            except duckdb.Error as error:
-                deadline.check()
-                raise _explained(error, deadline.errors) from None
+        except duckdb.Error as error:
+            deadline.check()
+            raise _explained(error, deadline.errors) from None
 
 
 def _size_to_machine(connection: duckdb.DuckDBPyConnection) -> None:

@@ -156,15 +156,8 @@ def analyze(
             "Name the columns with --score, and --treated or --treated-at; or give --treatments."
         )
     # Every other option is a setting of the same name.
-    own: tuple[str, ...] = ("file", "setting", "report", "form", "show")
-    own += (
-        "treatments",
-        "treatment_time",
-        "treatment_where",
-        "outcomes",
-        "outcome_at",
-        "outcome_where",
-    )
+    own = {"file", "setting", "report", "form", "show", "treatments", "treatment_time"}
+    own |= {"treatment_where", "outcomes", "outcome_at", "outcome_where"}
     given = {name: value for name, value in context.params.items() if name not in own}
     given["where"] = _where(where)
     events = {

@@ -148,7 +148,7 @@ def _print_cycle(model: Model, cycle: Cycle) -> None:
     elif cycle.alerts:
         print_findings(View(cycle.findings))
     else:
-        say("No alert stands.")
+        say("No alert is open.")
         print_summary(cycle.summary)
 
 

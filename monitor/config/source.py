@@ -3,10 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from monitor.config.events import Where
 from monitor.config.omop import CohortRules
@@ -67,9 +64,7 @@ class Reading(Section):
     """Settles what the data leaves ambiguous."""
 
     repeats: AnyCase[Literal["first", "last", "highest", "stream"]] = "first"
-    max_stay: Duration = Field(
-        timedelta(days=14), gt=timedelta(0)
-    )  # for which a stream is followed
+    max_stay: Duration = Field(timedelta(days=14), gt=timedelta(0))  # a stream is followed so long
     run_in: Duration | None = None  # else as long as the gaps between a patient's visits need
     date_order: AnyCase[DateOrder] | None = None
     decimal_mark: AnyCase[DecimalMark] | None = None

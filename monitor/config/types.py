@@ -160,9 +160,8 @@ def _zone(typed: object) -> ZoneInfo:
 
 
 def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
-    if re.match(
-        r"\s*[\w+]{2,}:/", str(path)
-    ):  # messages name a file, and a URL may hold a password
+    # Later messages would show the path, and a URL may hold a password.
+    if re.match(r"\s*[\w+]{2,}:/", str(path)):
         raise ValueError("This looks like a URL. Give a file's path; a database goes in `url`.")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     return folder / path.expanduser()

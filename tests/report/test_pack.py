@@ -1,18 +1,30 @@
 """The committee pack: as a file, on the pages, and in the mail."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from threading import Event
+from unittest.mock import Mock
 
 import pytest
 
 from monitor.config.load import load_config
-from monitor.pipeline.packs.build import queue_pack
+from monitor.daemon import workers
+from monitor.daemon.pack_mailer import queue_due_pack
+from monitor.daemon.status_cache import StatusCache
+from monitor.errors import MonitorError
+from monitor.pipeline.answers import answer, preview_acceptance
+from monitor.pipeline.history import stored_report
+from monitor.pipeline.packs.build import make_pack, queue_pack
 from monitor.pipeline.packs.schedule import due_period
 from monitor.report.filters import percent
+from monitor.report.pages import render_index
+from monitor.views.visit import Reply
+from monitor.windows import Window
 from tests.support.daemon import Daemon
 from tests.support.deployment import MODEL, Deployment, decisions, month
 from tests.support.reports import Page
 
+HOUR = timedelta(hours=1)
 MARKUP = "<script>alert(1)</script> & co"
 COMMITTEE = "committee@example.org"
 
@@ -85,6 +97,51 @@ def test_a_period_that_ends_before_it_begins_is_refused(deployment):
     assert deployment.command("pack", "--from", month(9), "--until", month(3)).exit_code == 2
 
 
+def test_each_model_has_its_figures(deployment):
+    html = pack(deployment, "--from", month(12), "--until", month(24))
+    assert html.split(f"<h2>{MODEL} ")[1].split("</section>")[0].count("<img") == 2
+
+
+def test_answers_reach_the_mail_report_and_pack_in_the_models_zone(
+    tmp_path, source, smtp, store_url
+):
+    """On each kind of store. Late evening in UTC is the next day in Tokyo."""
+    own = {MODEL: {"timezone": "Asia/Tokyo", "groups": [], "owners": [COMMITTEE]}}
+    deployment = Deployment(tmp_path, source, smtp, store=store_url, models=own)
+    deployment.advance(6)
+    model, now = load_config(deployment.path).models[MODEL], datetime(2021, 7, 1, 22, tzinfo=UTC)
+    deployment.run(now)
+    assert "Raised on 2 Jul 2021" in smtp.to(COMMITTEE)[0].get_body(["plain"]).get_content()
+    with deployment.opened() as store:
+        number = store.health([MODEL])[0].alerts[0].id
+        answer(store, model, number, Reply("acknowledge", MARKUP), "Dr Okafor", now + HOUR)
+        report = Page(stored_report(store, model)).text
+        assert "acknowledged on 2 Jul 2021" in report and "2 Jul 2021, 07:00 JST" in report
+        plan = preview_acceptance(store, model, number, None, now)
+        reply = Reply("accept", "New guideline", previewed=plan.new)
+        answer(store, model, number, reply, "Dr Lind", now + 2 * HOUR)
+        text = section(make_pack(store, [model], Window(month(18), month(19)), now).html, MODEL)
+    assert f"2 Jul 2021, 08:00 JST Acknowledged by Dr Okafor {MARKUP}" in text
+    assert "09:00 JST Jan 2021 to Jun 2021 accepted as the new baseline by Dr Lind" in text
+
+
+def test_a_pack_that_cannot_be_made_shows_until_it_is(tmp_path, source, smtp, monkeypatch):
+    deployment = Deployment(tmp_path, source, smtp, pack={"to": COMMITTEE})
+    config, now = load_config(deployment.path), datetime.now(UTC)
+    monkeypatch.setattr(workers, "call", Mock(side_effect=MonitorError("Out of memory.")))
+    with deployment.opened() as store:
+        store.record_failure(MODEL, now, "The source is gone.")
+        cache = StatusCache(store, config)
+        cache.refresh()
+        assert not queue_due_pack(cache, Event())
+        cache.refresh()
+        assert "Out of memory." in render_index([], pack=cache.pack_health())
+        assert b'mail_failed{model=""} 1' in b"".join(cache.metrics())
+        queue_pack(store, config, now)
+        cache.refresh()
+        assert cache.pack_health().error is None
+
+
 def test_it_is_due_once_for_each_whole_period(tmp_path, source, smtp):
     deployment = Deployment(tmp_path, source, smtp, pack={"to": COMMITTEE})
     config = load_config(deployment.path)
@@ -100,11 +157,16 @@ def test_it_is_due_once_for_each_whole_period(tmp_path, source, smtp):
 
 
 def test_the_daemon_serves_it_and_mails_it(tmp_path, source, smtp, browser):
-    deployment = Deployment(tmp_path, source, smtp, pack={"to": COMMITTEE, "every": "month"})
+    smtp.replies["left@example.org"] = "550 No such user"
+    schedule = {"to": [COMMITTEE, "left@example.org"], "every": "month"}
+    deployment = Deployment(tmp_path, source, smtp, pack=schedule)
     deployment.advance(4)
     deployment.run()
     with Daemon(deployment.path) as daemon:
         (mail,) = daemon.until(lambda: smtp.to(COMMITTEE))
+        daemon.shows("mail_failed", 1, model="")
+        assert "has not been sent its latest pack" in daemon.get("/")[1]
+        assert "0 waiting, 1 refused" in deployment.command("status").stdout
         page = browser.new_page(viewport={"width": 360, "height": 740})
         page.goto(daemon.url)
         page.get_by_role("link", name="Committee pack").click()

@@ -8,22 +8,15 @@ from datetime import UTC, datetime
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
-from cronsim import CronSim
 
 from monitor.config.model import Model
 
 CLOCK_JUMP = 60  # seconds
 
 
-def next_firing(model: Model, after: datetime) -> datetime:
-    firings = CronSim(model.schedule, after.astimezone(model.timezone))
-    # In the hour that repeats when clocks go back, the first time offered may have passed.
-    return next(at for firing in firings if (at := firing.astimezone(UTC)) > after)
-
-
 def is_due(model: Model, last_success: datetime | None, now: datetime) -> bool:
     """Judged from the store, so that a missed or doubled firing does no harm."""
-    return last_success is None or not last_success <= now < next_firing(model, last_success)
+    return last_success is None or not last_success <= now < model.next_firing(last_success)
 
 
 class _Cron(BaseTrigger):  # type: ignore[misc]
@@ -34,7 +27,7 @@ class _Cron(BaseTrigger):  # type: ignore[misc]
 
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime:
         # Counting from now, not from the last firing, collapses missed firings into one.
-        return next_firing(self.model, now)
+        return self.model.next_firing(now)
 
 
 class Scheduler:

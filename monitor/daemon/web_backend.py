@@ -84,9 +84,7 @@ class DaemonBackend:
     def index_page(self, visit: Visit) -> str:
         models, now = self.models(), datetime.now(UTC)
         overviews = [
-            Overview(
-                health, now, model.timezone, self._record(model) if health.alerts else Record()
-            )
+            Overview.of(model, health, self._record(model) if health.alerts else Record(), now)
             for health in self._cache.healths()
             if (model := models.get(health.model))
         ]
@@ -99,7 +97,7 @@ class DaemonBackend:
         health = replace(health, error=cached.error, last_failure=cached.last_failure)
         with self._cache.store.reading() as connection:
             results = past_results(connection, model.name, record)
-        overview = Overview(health, datetime.now(UTC), model.timezone, record)
+        overview = Overview.of(model, health, record, datetime.now(UTC))
         return pages.render_model(overview, results, visit)
 
     def report_page(self, model: Model, number: int | None, visit: Visit) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from email.message import EmailMessage
 from importlib.metadata import version
@@ -12,16 +12,13 @@ from markupsafe import Markup
 from monitor.report import filters
 from monitor.report.html import inline_figures
 from monitor.report.templating import render
-from monitor.views.overview import Overview
 from monitor.views.pack import PackModel
 from monitor.windows import Window
 
 
 @dataclass(frozen=True)
 class _Section:
-    overview: Overview
-    alerts: int
-    never_answered: int
+    part: PackModel  # without its view
     html: Markup
 
 
@@ -33,11 +30,12 @@ class Pack:
 
 def render_pack(models: Iterable[PackModel], period: Window, now: datetime) -> Pack:
     """Each model is rendered as it comes, so that only one model's counts are in memory."""
-    sections = sorted(map(_section, models), key=lambda section: section.overview.urgency)
+    sections = sorted(map(_section, models), key=lambda section: section.part.overview.urgency)
+    overviews = [section.part.overview for section in sections]
     context = {
         "sections": sections,
-        "models": [section.overview for section in sections],
-        "counts": Counter(section.overview.standing for section in sections),
+        "models": overviews,
+        "counts": Counter(overview.standing for overview in overviews),
         "period": period,
         "now": now,
         "version": version("threshold-monitor"),
@@ -56,7 +54,7 @@ def pack_mail(pack: Pack, period: Window, address: str | None) -> EmailMessage:
 
 
 def _section(part: PackModel) -> _Section:
-    model, alerts = part.overview, part.alerts
+    model = part.overview
     html = render(
         "pack_model.html.j2",
         pack=part,
@@ -67,4 +65,4 @@ def _section(part: PackModel) -> _Section:
         now=model.now,
         **inline_figures(part.view) if part.view else {},
     )
-    return _Section(model, len(alerts), sum(not entry.answers for entry in alerts), Markup(html))
+    return _Section(replace(part, view=None), Markup(html))

@@ -1,10 +1,13 @@
 """One model as the index, its own page and the pack show it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
 from enum import Enum
 from functools import cached_property
+from typing import Self
 
+from monitor.config.model import Model
 from monitor.evaluate.signals.types import SignalKind
 from monitor.views.record import AlertRecord, Record
 from monitor.views.state import ModelState
@@ -14,8 +17,8 @@ from monitor.views.summary import Health
 class Standing(Enum):
     """A model's state, allowing for answers and undelivered messages. Most urgent first."""
 
-    ACTION_NEEDED = ModelState.ACTION_NEEDED, "with an unanswered alert"
-    FAILING = ModelState.FAILING, "failing"
+    ACTION_NEEDED = ModelState.ACTION_NEEDED, "where action is needed"
+    FAILING = ModelState.FAILING, "that the monitor cannot check"
     UNDELIVERED = ModelState.ACTION_NEEDED, "with an undelivered message"
     WORTH_A_LOOK = ModelState.WORTH_A_LOOK, "worth a look"
     ANSWERED = None, "with an answered alert still open"
@@ -25,7 +28,8 @@ class Standing(Enum):
     ALL_CLEAR = ModelState.ALL_CLEAR, "all clear"
 
     def __init__(self, state: ModelState | None, words: str) -> None:
-        self.badge, self.tone = (state.badge, state.tone) if state else ("Answered", "answered")
+        self.badge = state.badge if state else "Answered, still open"
+        self.tone = state.tone if state else "answered"
         self.words = words  # in the index's summary
 
 
@@ -35,6 +39,11 @@ class Overview:
     now: datetime
     zone: tzinfo = UTC
     record: Record = field(default_factory=Record)
+    owners: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, model: Model, health: Health, record: Record, now: datetime) -> Self:
+        return cls(health, now, model.timezone, record, model.owners)
 
     @cached_property
     def open_alerts(self) -> list[AlertRecord]:

@@ -1,14 +1,15 @@
 """One model's part in the committee pack."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date, datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+from monitor.evaluate.signals.types import SignalKind
 from monitor.views.model import View
 from monitor.views.overview import Overview
 from monitor.views.record import AlertRecord, Answer
-from monitor.windows import Window
+from monitor.windows import Window, midnight
 
 
 class Outage(NamedTuple):
@@ -27,6 +28,7 @@ class PackModel:
     view: View | None = None
     first_run: datetime | None = None
     all_outages: Sequence[Outage] = ()
+    faults: Mapping[Window, SignalKind] = field(default_factory=dict)  # in the period
 
     @property
     def alerts(self) -> list[AlertRecord]:
@@ -39,6 +41,11 @@ class PackModel:
         ]
 
     @property
+    def raised_since(self) -> list[AlertRecord]:
+        """Open alerts that are too late to be the period's."""
+        return [entry for entry in self.overview.open_alerts if entry not in self.alerts]
+
+    @property
     def other_answers(self) -> list[Answer]:
         return [a for a in self.overview.record.other_answers if self._overlaps(a.at, a.at)]
 
@@ -47,6 +54,14 @@ class PackModel:
         """Longest first."""
         found = (o for o in self.all_outages if self._overlaps(o.began, o.ended))
         return sorted(found, key=lambda o: o.began - (o.ended or self.overview.now))
+
+    @property
+    def time_unwatched(self) -> timedelta:
+        """Within the period."""
+        zone, now = self.overview.zone, self.overview.now
+        start, end = midnight(self.period.start, zone), midnight(self.period.end, zone)
+        spans = (min(o.ended or now, end) - max(o.began, start) for o in self.outages)
+        return sum(spans, timedelta())
 
     @property
     def began_late(self) -> bool:

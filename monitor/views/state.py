@@ -19,7 +19,7 @@ class ModelState(StrEnum):
         member._value_, member.badge, member.tone = value, badge, tone
         return member
 
-    FAILING = "failing", "Failing", "alarm"
+    FAILING = "failing", "Checks failing", "alarm"
     ACTION_NEEDED = "action_needed", "Action needed", "alarm"
     WORTH_A_LOOK = "worth_a_look", "Worth a look", "watch"
     NOT_RUN = "not_run", "Not run yet", "unknown"

@@ -9,7 +9,7 @@ from monitor.disclosure.policy import for_publication
 from monitor.evaluate.alert_effect import AlertEffect
 from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import PeriodFits
-from monitor.evaluate.signals.types import Signals
+from monitor.evaluate.signals.types import SignalKind, Signals
 from monitor.views.model import headline_performance
 from monitor.views.performance_table import performance_table
 from monitor.views.row_types import threshold_fields
@@ -23,6 +23,7 @@ def summarize(findings: Findings) -> Summary:
     rule = for_publication(study)
     point, outcomes = findings.operating_point, findings.outcomes
     signals = findings.signals or Signals()
+    drift = next((s.change for s in signals.active if s.kind is SignalKind.DRIFT), None)
     effect = AlertEffect.of(findings)
     jump = rule.jump(effect.now.treatment) if effect else None
     outcome = effect.with_outcomes.outcome if effect and effect.with_outcomes else None
@@ -49,6 +50,7 @@ def summarize(findings: Findings) -> Summary:
         performance=headline_performance(findings),
         performance_table=performance_table(outcomes, study, rule, point) if outcomes else (),
         cannot_judge={kind.value: reason for kind, reason in signals.cannot_judge.items()},
+        drift=(drift.direction, 1 if drift.log_odds > 0 else -1) if drift else None,
         detectable_per_1000=signals.sensitivity.per_1000 if signals.sensitivity else None,
     )
 

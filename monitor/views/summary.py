@@ -50,6 +50,8 @@ class Summary:
     performance: Mapping[str, float] = field(default_factory=dict)  # against outcomes, by name
     performance_table: Sequence[DisclosedPerformance] = ()
     cannot_judge: Mapping[str, str] = field(default_factory=dict)
+    # Of an active drift signal: its `Change.direction`, and the sign of its size.
+    drift: tuple[str, int] | None = None
     detectable_per_1000: int | None = None  # see `Sensitivity`
     # At the operating point, as on the report's first screen. No status without one in force.
     jump_status: JumpStatus | None = None

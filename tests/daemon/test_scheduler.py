@@ -1,15 +1,14 @@
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
-from zoneinfo import ZoneInfo
 
 import pytest
 
 from monitor.daemon.dispatcher import Running, has_room
-from monitor.daemon.scheduler import is_due, next_firing
+from monitor.daemon.scheduler import is_due
+from tests.support.hospital import model_of
 
 
 def model(schedule):
-    return SimpleNamespace(schedule=schedule, timezone=ZoneInfo("America/New_York"))
+    return model_of(schedule=schedule, timezone="America/New_York")
 
 
 def utc(text):
@@ -28,7 +27,7 @@ def utc(text):
     ],
 )
 def test_schedules_are_standard_cron_in_the_models_zone(schedule, after, expected):
-    assert next_firing(model(schedule), utc(after)) == utc(expected)
+    assert model(schedule).next_firing(utc(after)) == utc(expected)
 
 
 @pytest.mark.parametrize(("hours", "due"), [(0, False), (23, False), (24, True), (-1, True)])

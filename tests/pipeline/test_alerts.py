@@ -167,9 +167,7 @@ def test_a_hard_protocol_that_moves_is_told_with_both_its_cuts(tmp_path):
 def test_a_fresh_alarm_sets_the_new_practice_beside_the_operating_point(tmp_path):
     eras = [decisions(per_day=40), decisions("2022-01-01", "2022-03-01", 40, 0.05, 1)]
     out = Site(tmp_path, pd.concat(eras)).do("run", "--as-of", "2022-03-01")
-    assert re.search(
-        r"above the majority-vote threshold. On the fitted curve, 5\d% are treated", out
-    )
+    assert re.search(r"above the majority-vote threshold. There the curve shows 5\d% treated", out)
 
 
 def test_an_alarm_whose_figures_are_suppressed_still_gives_its_direction(tmp_path):

@@ -26,7 +26,7 @@ def test_run_tells_once_then_reminds_and_says_when_it_is_back(tmp_path, smtp):
     assert heard_on("2022-01-02") == ["[statin] All clear to 31 Dec 2021"]
     (site.folder / "decisions.csv").unlink()
     assert heard_on("2022-01-03") == []  # it may be a passing fault
-    assert "Failing" in site.do("status").splitlines()[1]
+    assert "Checks failing" in site.do("status").splitlines()[1]
     assert heard_on("2022-01-04") == ["[statin] Monitoring has stopped"]
     assert "decisions.csv" in smtp.to(OWNER)[-1].get_body(["plain"]).get_content()
     assert heard_on("2022-01-05") == []
@@ -83,4 +83,5 @@ def test_a_monitor_that_is_not_running_leaves_a_gap_and_no_all_clear(tmp_path):
     later = on("2021-07-01", "status"), pack_on("2021-07-01")
     assert all("Not judged" in text and "ll clear" not in text for text in later)
     assert "did not run from 3 Apr 2021, 06:00 UTC to 12 Apr 2021, 06:00 UTC." in later[1]
+    assert "Unchecked for 88 days." in later[1]
     assert "from 13 Apr 2021, 06:00 UTC, and has not run since." in later[1]

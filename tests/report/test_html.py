@@ -98,7 +98,7 @@ def test_figures_mark_the_thresholds_where_the_text_puts_them(full, full_figures
 
     fit, at = View(full).current.fit, View(full).performance.leading.at(0.075)
     assert tuple(line("equation", "Majority").get_xydata()[1]) == (fit.majority.value, 0.5)
-    assert line("equation", "Treatment rate").get_xdata()[1] == fit.rate.value
+    assert line("equation", "Rate threshold").get_xdata()[1] == fit.rate.value
     assert line("roc", "Operating point").get_xydata()[0] == pytest.approx(
         (1 - at["specificity"].value, at["sensitivity"].value), abs=0.001
     )
@@ -115,7 +115,7 @@ def test_on_whole_points_a_threshold_between_two_is_marked_where_the_higher_is()
     # Without treatment, each untreated patient stands for those with the same points.
     weights = (~frame.t & frame.o) / (1 - frame.groupby("s").t.transform("mean").clip(upper=0.99))
     caught = np.average(frame.s >= 4, weights=weights)
-    assert marks["Treatment rate 3"].get_ydata()[0] == pytest.approx(caught, abs=0.005)
+    assert marks["Rate threshold 3"].get_ydata()[0] == pytest.approx(caught, abs=0.005)
 
 
 def test_the_trend_has_a_gap_where_the_data_was_faulty():

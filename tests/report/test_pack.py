@@ -21,7 +21,7 @@ from monitor.report.pages import render_index
 from monitor.views.visit import Reply
 from monitor.windows import Window
 from tests.support.daemon import Daemon
-from tests.support.deployment import MODEL, Deployment, decisions, month
+from tests.support.deployment import MODEL, OWNERS, Deployment, decisions, month
 from tests.support.reports import Page
 
 HOUR = timedelta(hours=1)
@@ -60,8 +60,8 @@ def test_it_says_what_needs_doing_and_what_was_done(deployment):
     html = pack(deployment)
     cover = Page(html.split("<section")[0]).text
     assert "1 alert needs an answer" in cover
-    assert "ignored Action needed An owner should answer “Practice has changed”" in cover
-    assert cover.index("ignored") < cover.index("broken Failing") < cover.index(MODEL)
+    assert f"ignored Action needed {' or '.join(OWNERS)} should answer “Practice has" in cover
+    assert cover.index("ignored") < cover.index("broken Checks failing") < cover.index(MODEL)
     own = section(html, MODEL)
     assert "Acknowledged by Dr Okafor" in own and MARKUP in own and "<script" not in html
     assert "2021 accepted as the new baseline by Dr Lind New guideline" in own
@@ -80,7 +80,7 @@ def test_figures_are_the_periods_own_against_the_baseline_of_the_time(deployment
     )
     assert "Jul 2021 to Dec 2021, against the baseline of 2020" in text.replace(" ,", ",")
     assert f"treated at {percent(after['majority_threshold'])} risk" in text
-    assert "May 2021" not in text and "The drift test found practice changed" in text
+    assert "May 2021" not in text and "The monitor found practice changed" in text
 
 
 def test_a_data_fault_in_the_period_is_a_gap(deployment):

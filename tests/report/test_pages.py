@@ -34,7 +34,7 @@ def url(tmp_path_factory):
     deployment.advance(4)
     deployment.command("recount", "--model", ODD_NAME)
     with Daemon(deployment.path) as daemon:
-        daemon.until(lambda: all(w in daemon.get("/")[1] for w in ("Failing", "has changed")))
+        daemon.until(lambda: all(w in daemon.get("/")[1] for w in ("Checks fail", "has changed")))
         yield daemon.url
 
 
@@ -51,7 +51,10 @@ def test_a_reader_gets_from_the_index_to_current_and_past_reports(url, browser, 
 
     page.goto(url)
     expect(page.get_by_role("heading", level=1)).to_have_text("1 alert needs an answer")
-    expect(page.locator("section").last).to_contain_text("absent.csv")
+    expect(page.locator("section.state").last).to_contain_text("absent.csv")
+    first = page.locator("section.state").first
+    expect(first).to_contain_text("has changed: more patients are treated at equal risk")
+    expect(first).to_contain_text("Owned by first@example.org")
     follow(ODD_NAME)
     follow("Report 1")
     expect(page.get_by_role("heading", level=1)).not_to_contain_text("Practice has changed")

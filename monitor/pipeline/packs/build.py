@@ -52,12 +52,14 @@ def _part(store: Store, model: Model, period: Window, now: datetime) -> PackMode
     outages = [Outage(began, ended, is_missed) for (ended, is_missed), began in by_end.items()]
     if due := missed_since(model, health, now):
         outages.append(Outage(due, None, is_missed=True))
+    view = _view(store, model, period)
     return PackModel(
-        Overview(health_now(health, model, now), now, model.timezone, record),
+        Overview.of(model, health_now(health, model, now), record, now),
         period,
-        _view(store, model, period),
+        view,
         results[-1].made_at if results else None,
         outages,
+        {span: kind for span, kind in view.faults.items() if span.overlaps(period)} if view else {},
     )
 
 

@@ -58,7 +58,7 @@ MARK_NAMES = {
     "operating_point": "Operating point",
     "guideline": "Guideline cut-offs",
     "majority": "Majority vote",
-    "rate": "Treatment rate",
+    "rate": "Rate threshold",
 }
 
 Drawing = Callable[[Axes], None]

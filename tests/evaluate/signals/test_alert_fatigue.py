@@ -78,4 +78,4 @@ def test_moving_the_operating_point_is_no_fatigue_and_the_report_says_whether_pr
 def test_the_first_screen_words_it():
     text = " ".join(first_screen(View(evaluate(history(0.6, 0.1)))))
     assert "The alert is followed less than it was" in text
-    assert "Is the alert followed? Less than it was." in text
+    assert "Is the flag followed? Less than it was." in text

@@ -46,6 +46,15 @@ CURVES = {
     "Sicker patients, plus 0.8 above a 30% alert": Practice(
         nudged(0.8, 0.3, lambda scores: habit(scores / 2.5)), 0.3, mu=-1.5, sigma=0.9
     ),
+    # These were not used while the method was written.
+    "New: 10% below a 9% alert, 62% above": Practice(flat(0.1, 0.62, 0.09), 0.09),
+    "New: 8% below a 12% alert, 33% above": Practice(flat(0.08, 0.33, 0.12), 0.12),
+    "New: habit, plus 1.2 above an 8% alert": Practice(nudged(1.2, 0.08), 0.08),
+    "New: habit, plus 0.5 above a 7.5% alert": Practice(nudged(0.5, 0.075), 0.075),
+    "New: habit, plus 0.5 above a 15% alert": Practice(nudged(0.5, 0.15), 0.15),
+    "New: a third of the rest follow a 12% alert": Practice(followed(1 / 3, 0.12), 0.12),
+    "New: S-shaped, falling again from 25%": Practice(falling(0.25, 1.2, s_shaped(0.1, 2))),
+    "New: sicker patients, falling again from 40%": Practice(falling(0.4), mu=-2.2, sigma=1.0),
 }
 
 
@@ -73,12 +82,14 @@ def spread(thresholds):
     return f"{100 * np.ptp(np.quantile(values, [0.025, 0.975])):.1f}"
 
 
-def coverage(rng, cohorts):
+def coverage(rng, cohorts, only=""):
     print(
         "| Clinicians | Truth | Selected | Covered | Width | Spread | Rate threshold covered "
         "| Paper's form covered | Fall reported |\n" + "|---" * 9 + "|"
     )
     for name, practice in CURVES.items():
+        if only not in name:
+            continue
         study, truth = study_for(practice), practice.threshold()
         rate, fits, papers = practice.threshold(practice.share), [], []
         for _ in range(cohorts):
@@ -150,5 +161,7 @@ if __name__ == "__main__":
     parser.add_argument("table", choices=tables)
     parser.add_argument("--cohorts", type=int, default=400)
     parser.add_argument("--seed", type=int, default=16)
+    parser.add_argument("--only", help="for coverage: the curves with this in their names")
     given = parser.parse_args()
-    tables[given.table](np.random.default_rng(given.seed), given.cohorts)
+    only = [given.only] if given.only else []
+    tables[given.table](np.random.default_rng(given.seed), given.cohorts, *only)

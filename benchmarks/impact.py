@@ -23,6 +23,7 @@ from monitor.stats.discontinuity import jump_at
 from monitor.stats.scale import Scale
 from tests.support.alerted import (
     Practice,
+    falling,
     flat,
     followed,
     go_live,
@@ -52,10 +53,17 @@ CURVES = {
     "Sicker patients, S-shaped about 35%, no jump at 30%": Practice(
         s_shaped(0.35, 3, 0.08, 0.7), 0.3, mu=-1.5, sigma=0.9
     ),
-    # These were not used while the method was written.
     "S-shaped about 12%, no jump at 12%": Practice(s_shaped(0.12, 2.5, 0.03, 0.7), 0.12),
     "S-shaped about 5%, plus 0.4 at 8%": Practice(nudged(0.4, 0.08, s_shaped(0.05, 2)), 0.08),
     "A third follow a 15% alert": Practice(followed(1 / 3, 0.15), 0.15),
+    # These were not used while the method was written.
+    "Very steep S about 8%, no jump there": Practice(s_shaped(0.08, 3.5, 0.02, 0.9), 0.08),
+    "S-shaped about 20%, plus 0.6 at 16%": Practice(nudged(0.6, 0.16, s_shaped(0.2, 2.2)), 0.16),
+    "Habit, falling again from 15%; no jump at 12%": Practice(falling(0.15, 1.0), 0.12),
+    "Half follow a 4% alert": Practice(followed(0.5, 0.04), 0.04),
+    "Sicker patients, S-shaped about 18%, a tenth follow a 22% alert": Practice(
+        followed(0.1, 0.22, s_shaped(0.18, 1.8, 0.1, 0.75)), 0.22, mu=-1.8, sigma=0.7
+    ),
 }
 
 
@@ -81,10 +89,10 @@ def coverage(rng, given):
         + "|---" * 6
         + "|"
     )
-    for name, practice in CURVES.items():
+    for (name, practice), own in zip(CURVES.items(), rng.spawn(len(CURVES)), strict=True):
         cutoff, ours, shared = practice.cutoff, [], []
         for _ in range(given.cohorts):
-            rows = practice.rows(rng, ROWS)
+            rows = practice.rows(own, ROWS)
             size = jump_at([tally_of(*rows, [cutoff])], cutoff, Scale.PROBABILITY).size
             ours.append((size.low, size.high) if size else (np.nan, np.nan))
             shared += [rows] * (len(shared) < given.peer_cohorts)

@@ -5,13 +5,12 @@ fitted on each side under a triangular kernel, and the jump is the gap between t
 
 A line misses a curve's bend. A flexible pilot fit says by how much, the interval allows for that
 bias, and the kernel is the one that gives the shortest such interval (Armstrong and Kolesar).
+Under an S-shaped curve that is often a wider one, in which the two lines share a cubic term.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from math import hypot
-from typing import NamedTuple
 
 import numpy as np
 lazy from scipy.special import chdtrc, chndtrix, expit, logit, stdtrit
@@ -29,11 +28,14 @@ from monitor.stats.threshold import Estimate, Z
 # are within that. With more it narrows, so that what the pilot misses stays small too.
 BANDWIDTH, USUAL_NEAR, WIDEST = 0.8, 9_000, 1.25
 PILOT_REACH, PILOT_DEGREE = 2.0, 5  # in bandwidths; of its polynomial
-# The pilot smooths a sharp bend, so the bias that it shows is multiplied by this.
-PILOT_MARGIN = 1.7
+# The pilot smooths a sharp bend, so the bias that it shows is multiplied by this. The kernel is
+# chosen for showing little, so it is taken to have at least this many standard errors.
+PILOT_MARGIN, MIN_BIAS = 1.7, 0.25
+WITH_CUBIC = 1.3  # a kernel is this many times as wide
 MIN_PATIENTS, MIN_SCORES = 50, 4  # on each side, within the kernel
 # Scores are heaped if their density is off by this many standard errors, and by this factor.
 HEAP_ERRORS, HEAP_RATIO = 4.0, 1.2
+BELOW, ABOVE = 0, 1
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class Axis:
     def __call__(self, scores: Floats) -> Floats:
         if not self.scale.is_risk:
             return scores - self.cutoff
-        inside = np.clip([*np.ravel(scores), self.cutoff], 1e-12, 1 - 1e-12)
-        return np.reshape(logit(inside[:-1]) - logit(inside[-1]), np.shape(scores))
+        at, cutoff = (logit(np.clip(risk, 1e-12, 1 - 1e-12)) for risk in (scores, self.cutoff))
+        return np.asarray(at - cutoff)
 
     def score(self, distance: float) -> float:
         is_risk = self.scale.is_risk
@@ -79,22 +81,19 @@ def jump_at(
         return float(distance[side][order][max(int(enough), MIN_SCORES - 1)])
 
     narrowest = min(1.1 * max(needed(flagged), needed(~flagged)), WIDEST * usual)
-    bandwidth = max(wanted, narrowest)
+    widest = max(wanted, narrowest)
     for _ in range(3):
-        widest = bandwidth
-        bandwidth, steps, bias, _ = _best_kernel(tally, axis, (narrowest, widest), others)
+        kernel, bias = _best_kernel(tally, axis, (narrowest, widest), others)
         # A curve that needs a much narrower kernel needs a closer pilot too.
-        if bandwidth > 0.75 * widest:
+        if kernel.bandwidth > 0.75 * widest:
             break
-    sides = [
-        _Side.of(tally.where(side & (distance < bandwidth)), axis, bandwidth, steps)
-        for side in (~flagged, flagged)
-    ]
-    if _is_heaped(tally.where(distance < max(bandwidth, usual)), axis):
+        widest = kernel.bandwidth
+    if _is_heaped(tally.where(distance < max(kernel.bandwidth, usual)), axis):
         return Jump(JumpStatus.HEAPED)
 
-    below, above = (side.at_cutoff for side in sides)
-    widening = _between_windows(windows, sides) * _critical(bias) / Z
+    fit = _LocalFit(tally.where(distance < kernel.bandwidth), kernel)
+    below, above = fit.at_cutoff(BELOW), fit.at_cutoff(ABOVE)
+    widening = fit.for_shared_term * _between_windows(windows, fit) * _critical(bias) / Z
     value = above.value - below.value
 
     def bound(sign: int, own: float | None, other: float | None) -> float:
@@ -107,17 +106,27 @@ def jump_at(
         Estimate(value, bound(-1, above.low, below.high), bound(1, above.high, below.low)),
         below,
         above,
-        (axis.score(-bandwidth), axis.score(bandwidth)),
-        [(side.bins.total, side.bins.total_treated) for side in sides],
-        [side.line(sign) for side, sign in zip(sides, (-1, 1), strict=True)],
+        (axis.score(-kernel.bandwidth), axis.score(kernel.bandwidth)),
+        [(side.total, side.total_treated) for side in map(fit.bins.where, fit.sides)],
+        [fit.line(BELOW), fit.line(ABOVE)],
     )
 
 
-class _Kernel(NamedTuple):
+@dataclass(frozen=True)
+class _Kernel:
+    axis: Axis
     bandwidth: float
     steps: Sequence[float]  # the other cut-offs at which the lines may jump
-    bias: float  # in standard errors
-    error: float
+    has_cubic: bool
+
+    def weights(self, x: Floats) -> Floats:
+        return np.maximum(1 - np.abs(x) / self.bandwidth, 0)
+
+    def design(self, scores: Floats, x: Floats, flagged: Bools) -> Floats:
+        """The first two coefficients are the log-odds just below the cut-off and just above."""
+        x, beyond = x / self.bandwidth, _steps(scores, self.axis, self.steps)
+        cubic = [x * x * x] if self.has_cubic else []
+        return np.column_stack([~flagged, flagged, x * ~flagged, x * flagged, *beyond, *cubic])
 
 
 def _critical(bias: float) -> float:
@@ -127,8 +136,8 @@ def _critical(bias: float) -> float:
 
 def _best_kernel(
     tally: Tally, axis: Axis, bandwidths: tuple[float, float], others: Sequence[float]
-) -> _Kernel:
-    """Each kernel is tried on the pilot curve, whose jump is known."""
+) -> tuple[_Kernel, float]:
+    """With its bias in standard errors. Each is tried on the pilot curve, whose jump is known."""
     reach = PILOT_REACH * bandwidths[1]
     bins = tally.where(np.abs(axis(tally.score)) < reach)
     x, flagged = axis(bins.score), bins.flagged(axis.cutoff)
@@ -138,27 +147,36 @@ def _best_kernel(
     degree = min(PILOT_DEGREE if bins.total > 3_000 else 3, len(x) - 5)
     powers = np.vander(x / reach, degree + 1, increasing=True)
     design = np.column_stack([powers, flagged, flagged * x / reach, *steps])
-    coefficients = _fit(design, bins, np.ones(len(x)))
+    coefficients = _fit(design, bins, [np.ones(len(x), bool)])
     log_odds = design @ coefficients
     variances = bins.n * expit(log_odds) * expit(-log_odds)
+    true = coefficients[0] + coefficients[degree + 1] * np.array([BELOW, ABOVE])
 
-    def tried(bandwidth: float, with_steps: bool) -> _Kernel:
-        bias = variance = 0.0
-        for side, sign in ((~flagged, -1), (flagged, 1)):
-            kernel = np.maximum(1 - np.abs(x) / bandwidth, 0) * side
-            rows = np.column_stack([np.ones(len(x)), x / bandwidth, *(steps if with_steps else [])])
-            weighted = rows.T * kernel * variances
-            weights = np.linalg.lstsq(weighted @ rows, weighted)[0][0]
-            true = coefficients[0] + coefficients[degree + 1] * (sign > 0)
-            to_share = expit(true) * expit(-true)
-            bias += sign * to_share * (weights @ log_odds - true)
-            variance += to_share**2 * np.sum(weights**2 / np.maximum(variances, 1e-12))
+    def tried(kernel: _Kernel) -> tuple[float, float, _Kernel]:
+        rows = kernel.design(bins.score, x, flagged)
+        weighted = rows.T * kernel.weights(x) * variances
+        weights = (np.linalg.pinv(weighted @ rows, hermitian=True) @ weighted)[:2]
+        variance = np.sum((_to_jump(true) @ weights) ** 2 / np.maximum(variances, 1e-12))
         error = float(np.sqrt(max(variance, 1e-24)))
-        return _Kernel(bandwidth, others if with_steps else [], PILOT_MARGIN * bias / error, error)
+        bias = PILOT_MARGIN * float(_to_jump(true) @ (weights @ log_odds - true)) / error
+        return _critical(bias) * error, bias, kernel
 
-    widths = np.geomspace(max(bandwidths[0], bandwidths[1] / 3), bandwidths[1], 9)
-    kernels = (tried(float(width), given) for width in widths for given in {False, bool(others)})
-    return min(kernels, key=lambda kernel: _critical(kernel.bias) * kernel.error)
+    widths = np.geomspace(max(bandwidths[0], bandwidths[1] / 3), bandwidths[1], 9).tolist()
+    shapes = [(width, False) for width in widths]
+    if degree == PILOT_DEGREE:
+        shapes += [(WITH_CUBIC * width, True) for width in widths[4::2]]
+    kernels = (
+        _Kernel(axis, width, given, has_cubic)
+        for width, has_cubic in shapes
+        for given in {(), tuple(others)}
+    )
+    _, bias, kernel = min(map(tried, kernels), key=lambda trial: trial[0])
+    return kernel, max(abs(bias), MIN_BIAS)
+
+
+def _to_jump(log_odds: Floats) -> Floats:
+    """The jump's derivatives by the log-odds just below the cut-off and just above."""
+    return np.asarray(expit(log_odds) * expit(-log_odds) * [-1, 1])
 
 
 def _parts(bins: Tally, axis: Axis, other: float) -> bool:
@@ -173,11 +191,14 @@ def _steps(scores: Floats, axis: Axis, others: Sequence[float]) -> list[Bools]:
     return [reaches(scores, other) == (other > axis.cutoff) for other in others]
 
 
-def _fit(design: Floats, bins: Tally, weights: Floats) -> Floats:
-    # One more patient, spread over the bins, rules out separation.
-    overall, extra = (bins.total_treated + 0.5) / (bins.total + 1), bins.n / bins.total
-    n = bins.n + extra
-    return fit_logistic(design, (bins.treated + extra * overall) / n, n * weights)
+def _fit(design: Floats, bins: Tally, parts: Sequence[Bools], weights: Floats | int = 1) -> Floats:
+    # One more patient in each part, spread over its bins, rules out separation.
+    n, treated = bins.n.copy(), bins.treated.copy()
+    for part in parts:
+        extra = n[part] / n[part].sum()
+        treated[part] += extra * (treated[part].sum() + 0.5) / (n[part].sum() + 1)
+        n[part] += extra
+    return fit_logistic(design, treated / n, n * weights)
 
 
 def _obstacle(tally: Tally, axis: Axis, bandwidth: float) -> JumpStatus | None:
@@ -193,111 +214,82 @@ def _obstacle(tally: Tally, axis: Axis, bandwidth: float) -> JumpStatus | None:
     return JumpStatus.TOO_FEW if fewest < MIN_PATIENTS else None
 
 
-@dataclass(frozen=True, eq=False)
-class _Side:
-    """The local fit on one side."""
+class _LocalFit:
+    """The two lines, fitted to the bins within a kernel."""
 
-    bins: Tally
-    axis: Axis
-    bandwidth: float
-    steps: Sequence[float] = ()
+    def __init__(self, bins: Tally, kernel: _Kernel) -> None:
+        axis = kernel.axis
+        steps = [step for step in kernel.steps if _parts(bins, axis, step)]
+        self.bins, self.kernel = bins, replace(kernel, steps=steps)
+        self._x, flagged = axis(bins.score), bins.flagged(axis.cutoff)
+        self.sides = ~flagged, flagged
+        rows, weights = self.kernel.design(bins.score, self._x, flagged), kernel.weights(self._x)
+        self._coefficients = _fit(rows, bins, self.sides, weights)
+        probability = expit(rows @ self._coefficients)
+        self._variances = bins.n * probability * (1 - probability)
+        self._residuals = bins.treated - bins.n * probability
+        self._bread = np.linalg.pinv(information(rows, probability, bins.n * weights))[:2]
+        on_log_odds = self._bread @ rows.T * weights
+        noise = self._variances * np.where(flagged, *map(self._dispersion, self.sides[::-1]))
+        self._covariance = (on_log_odds * noise) @ on_log_odds.T
+        self._gradient = _to_jump(self._coefficients[:2])
 
-    @classmethod
-    def of(cls, bins: Tally, axis: Axis, bandwidth: float, others: Sequence[float]) -> _Side:
-        return cls(bins, axis, bandwidth, [step for step in others if _parts(bins, axis, step)])
-
-    def design(self, scores: Floats) -> Floats:
-        """The intercept is the log-odds at the cut-off."""
-        beyond = _steps(scores, self.axis, self.steps)
-        return np.column_stack([np.ones(len(scores)), self.axis(scores) / self.bandwidth, *beyond])
-
-    def kernel(self, scores: Floats) -> Floats:
-        return np.maximum(1 - np.abs(self.axis(scores)) / self.bandwidth, 0)
-
-    @cached_property
-    def _rows(self) -> Floats:
-        return self.design(self.bins.score)
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return self.kernel(self.bins.score)
-
-    @cached_property
-    def coefficients(self) -> Floats:
-        return _fit(self._rows, self.bins, self._weights)
-
-    @cached_property
-    def _chance(self) -> Floats:
-        return np.asarray(expit(self._rows @ self.coefficients))
-
-    @cached_property
-    def _variances(self) -> Floats:
-        return self.bins.n * self._chance * (1 - self._chance)
-
-    @cached_property
-    def _residuals(self) -> Floats:
-        return self.bins.treated - self.bins.n * self._chance
-
-    @cached_property
-    def bread(self) -> Floats:
-        known = information(self._rows, self._chance, self.bins.n * self._weights)
-        return np.asarray(np.linalg.pinv(known), dtype=float)
-
-    @cached_property
-    def _dispersion(self) -> tuple[float, int]:
+    def _dispersion(self, side: Bools) -> float:
         """Where each distinct score has a rate of its own, as a tree model's leaves do, the
         scatter about a smooth curve counts as error too (Lee and Card)."""
-        design = np.column_stack([self._rows, self._rows[:, 1] ** 2])
-        used = self._variances >= 2
+        used, x = side & (self._variances >= 2), self._x / self.kernel.bandwidth
+        beyond = _steps(self.bins.score, self.kernel.axis, self.kernel.steps)
+        design = np.column_stack([np.vander(x, 3), *(step for step in beyond if step[side].any())])
         if (degrees := int(used.sum()) - design.shape[1]) < 1:
-            return 1.0, 10**9
+            return 1.0
         root = np.sqrt(self._variances[used])
         design, pearson = design[used] * root[:, None], self._residuals[used] / root
         scatter = float(np.sum((pearson - design @ np.linalg.lstsq(design, pearson)[0]) ** 2))
-        return (scatter / degrees, degrees) if chdtrc(degrees, scatter) < 0.01 else (1.0, 10**9)
+        if chdtrc(degrees, scatter) >= 0.01:
+            return 1.0
+        return float(scatter / degrees * (stdtrit(max(degrees, 2), 0.975) / Z) ** 2)
 
-    @cached_property
-    def at_cutoff(self) -> Estimate:
-        on_intercept = self._rows @ self.bread[0] * self._weights
-        dispersion, degrees = self._dispersion
-        variance = on_intercept**2 @ self._variances * dispersion
-        variance *= (stdtrit(max(degrees, 2), 0.975) / Z) ** 2
-        chance = float(expit(self.coefficients[0]))
+    @property
+    def for_shared_term(self) -> float:
+        """The jump's standard error, over what it would be if the sides were independent."""
+        terms = np.outer(self._gradient, self._gradient) * self._covariance
+        return float(np.sqrt(terms.sum() / np.trace(terms)))
+
+    def at_cutoff(self, side: int) -> Estimate:
+        share, bins = float(expit(self._coefficients[side])), self.bins.where(self.sides[side])
         # Wilson's interval, for as many patients as would give this precision.
-        n = 1 / (variance * chance * (1 - chance))
-        if self.bins.total_treated in (0, self.bins.total):
-            chance = float(self.bins.total_treated > 0)
-        elif min(self.bins.total_treated, self.bins.total - self.bins.total_treated) < 30:
+        n = 1 / (self._covariance[side, side] * share * (1 - share))
+        if bins.total_treated in (0, bins.total):
+            share = float(bins.total_treated > 0)
+        elif min(bins.total_treated, bins.total - bins.total_treated) < 30:
             # A few events can tilt the line until it claims more precision than a flat one has.
-            n = min(n, self.bins.total / 4.8)
-        return Estimate(*(float(value) for value in wilson(np.array(chance * n), np.array(n))))
+            n = min(n, bins.total / 4.8)
+        return Estimate(*(float(value) for value in wilson(np.array(share * n), np.array(n))))
 
-    def line(self, sign: int) -> list[float]:
+    def line(self, side: int) -> list[float]:
         """The fitted shares at even distances from the cut-off to the kernel's end."""
-        scores = np.array([self.axis.score(sign * d) for d in np.linspace(0, self.bandwidth, 25)])
-        return [float(share) for share in expit(self.design(scores) @ self.coefficients)]
+        x = np.linspace(0, self.kernel.bandwidth, 25) * (1 if side == ABOVE else -1)
+        scores = np.array([self.kernel.axis.score(distance) for distance in x])
+        rows = self.kernel.design(scores, x, np.full(len(x), side == ABOVE))
+        return [float(share) for share in expit(rows @ self._coefficients)]
 
     def influence(self, cells: Cells) -> Floats:
-        """Of one patient, on the share treated at the cut-off."""
-        rows, at = self.design(cells.score), expit(self.coefficients[0])
-        residual = cells.treated - expit(rows @ self.coefficients)
-        return np.asarray(
-            rows @ self.bread[0] * self.kernel(cells.score) * residual * at * (1 - at)
-        )
+        """Of one patient, on the jump."""
+        axis = self.kernel.axis
+        x = axis(cells.score)
+        rows = self.kernel.design(cells.score, x, reaches(cells.score, axis.cutoff))
+        residual = cells.treated - expit(rows @ self._coefficients)
+        on_jump = rows @ (self._gradient @ self._bread) * self.kernel.weights(x) * residual
+        return np.asarray(on_jump[:, None])
 
 
-def _between_windows(windows: Sequence[Tally], sides: Sequence[_Side]) -> float:
+def _between_windows(windows: Sequence[Tally], fit: _LocalFit) -> float:
     """How much wider the interval is for what the jump varies between windows."""
-    below, above = sides
-
-    def influence(cells: Cells) -> Floats:
-        is_above = reaches(cells.score, above.axis.cutoff)
-        return np.where(is_above, above.influence(cells), -below.influence(cells))[:, None]
-
-    near = [window.where(above.kernel(window.score) > 0) for window in windows]
-    cells = pool(near).cells()
-    own = np.array([[cells.n @ influence(cells)[:, 0] ** 2]], dtype=float)
-    return Uncertainty(own, spreads(influence, near)).critical(np.ones(1)) / Z
+    kernel = fit.kernel
+    near = [window.where(kernel.weights(kernel.axis(window.score)) > 0) for window in windows]
+    cells = fit.bins.cells()
+    own = np.array([[cells.n @ fit.influence(cells)[:, 0] ** 2]], dtype=float)
+    return Uncertainty(own, spreads(fit.influence, near)).critical(np.ones(1)) / Z
 
 
 def _is_heaped(near: Tally, axis: Axis) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 lazy from scipy.special import expit, logit
 
+from monitor.stats.forms import reaches
 from monitor.stats.interval_censoring import as_observed
 from monitor.stats.logistic import fit_logistic, information
 from monitor.stats.scale import Scale
@@ -58,8 +59,7 @@ def _design(
 
     def columns(scores: Floats) -> Floats:
         x = axis(scores)
-        # A bin's mean can fall a rounding error short of a cut-off that all its scores equal.
-        above = [scores >= step - abs(step) * 1e-9 for step in steps]
+        above = [reaches(scores, step) for step in steps]
         return np.column_stack([np.ones(len(x)), x, *above, *_bends(x, knots)])
 
     kept = _independent(columns(tally.score))

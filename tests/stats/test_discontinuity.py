@@ -29,6 +29,19 @@ def test_the_jump_is_that_of_a_kernel_weighted_logistic_fit_to_the_rows():
     assert jump.size.value == pytest.approx(at_cutoff(x >= 0) - at_cutoff(x < 0), abs=1e-3)
 
 
+def test_under_a_steep_s_the_lines_share_a_cubic_term():
+    scores, treated = Practice(s_shaped(0.1, 4), 0.1).rows(np.random.default_rng(0), 24_000)
+    jump, x = of_rows(scores, treated), logit(scores) - logit(0.1)
+    kernel = 1 - np.abs(x) / (logit(jump.scores[1]) - logit(0.1))
+    design, near = np.column_stack([x < 0, x >= 0, x.clip(max=0), x.clip(0), x**3]), kernel > 0
+    model = sm.GLM(
+        treated[near] * 1.0, design[near], sm.families.Binomial(), var_weights=kernel[near]
+    )
+    below, above = expit(model.fit().params[:2])
+    assert jump.size.value == pytest.approx(above - below, abs=1e-3)
+    assert jump.size.high - jump.size.low < 0.9 * 0.15  # rdrobust's mean width
+
+
 @pytest.mark.parametrize(
     ("practice", "n"),
     [

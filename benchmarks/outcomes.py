@@ -16,6 +16,7 @@ from lifelines import CoxPHFitter
 
 from monitor.evaluate.findings import evaluate
 from monitor.evaluate.model_history import ModelHistory
+from monitor.stats.outcomes import Basis
 from monitor.views.model import View
 from tests.support.cohorts import (
     HORIZON,
@@ -24,6 +25,7 @@ from tests.support.cohorts import (
     by_kaplan_meier,
     by_level,
     by_weighting,
+    documented_bands,
     followed,
     of_known,
 )
@@ -63,23 +65,23 @@ def report(name, values):
 
 
 def _gaps(rows, results, **where):
-    """Ours minus each row-level answer, for everyone."""
-    ours = by_level(results)
+    """For each row-level method: our largest difference from it, and that of the slope."""
+    ours, gaps = by_level(results), {}
     answers = {
-        ("as_treated", "Kaplan-Meier"): by_kaplan_meier(rows, **where),
-        ("as_treated", "weighting"): by_weighting(rows, **where),
-        ("without_treatment", "weighting"): by_weighting(rows, **where, without_treatment=True),
-        # The same estimator with other bands shows how far two sound answers differ.
-        ("as_treated", "weighting in 20 bands"): by_weighting(rows, **where, bands=20),
-        ("without_treatment", "weighting in 20 bands"): by_weighting(
-            rows, **where, bands=20, without_treatment=True
-        ),
+        ("Kaplan-Meier", "as_treated"): by_kaplan_meier(rows, **where),
+        ("Kaplan-Meier in 10 bands", "as_treated"): by_kaplan_meier(rows, **where, bands=5),
     }
-    return {
-        f"{basis}, {method}, {name}": getattr(ours["all", basis], name) - value
-        for (basis, method), found in answers.items()
-        for name, value in found.items()
-    }
+    for name, bands in (("the same", documented_bands(rows, **where)), (20, 20), (5, 5)):
+        for basis in Basis:
+            answers[f"weighting in {name} bands", str(basis)] = by_weighting(
+                rows, **where, bands=bands, without_treatment=basis is Basis.WITHOUT_TREATMENT
+            )
+    for (method, basis), found in answers.items():
+        each = {k: abs(getattr(ours["all", basis], k) - value) for k, value in found.items()}
+        if "calibration_slope" in each:
+            gaps[f"{method}, {basis}, slope"] = each.pop("calibration_slope")
+        gaps[f"{method}, {basis}"] = max(each.values())
+    return gaps
 
 
 def rows_agree(generators, _):
@@ -87,8 +89,23 @@ def rows_agree(generators, _):
     for rng in generators[:5]:
         rows = followed(rng, N, **BOTH)
         for name, gap in _gaps(rows, analyzed(rows)).items():
-            gaps[name].append(abs(gap))
+            gaps[name].append(gap)
     for name, values in gaps.items():
+        report(name, values)
+
+
+def slope_bias(generators, _):
+    """The calibration slope, minus that of the same patients with nobody lost to follow-up."""
+    errors = defaultdict(list)
+    for rng in generators:
+        rows = followed(rng, N, **BROKEN["high scores leave sooner"])
+        whole = of_known(rows.score, rows.by_horizon)["calibration_slope"]
+        ours = by_level(analyzed(rows, groups=()))["all", "as_treated"]
+        errors["ours"].append(ours.calibration_slope - whole)
+        for bands in (5, 20):
+            found = by_weighting(rows, bands=bands)["calibration_slope"]
+            errors[f"weighting in {bands} bands"].append(found - whole)
+    for name, values in errors.items():
         report(name, values)
 
 
@@ -111,7 +128,7 @@ def public(generators, options):
         results = analyzed(rows, groups=(), outcome_horizon=horizon, operating_point=point)
         print(f"  {name}: {len(rows)} patients, {results.performance.censored_share:.1%} censored")
         for figure, gap in _gaps(rows, results, horizon=horizon, point=point).items():
-            print(f"    {figure:60} {gap:+.4f}")
+            print(f"    {figure:60} {gap:.4f}")
 
 
 def _calibration(generators, situations):
@@ -152,6 +169,23 @@ def verdicts(generators, _):
     for name, settings in SITUATIONS.items():
         _readings(generators, f"undertreated, {name}", shift=-0.6, **settings)
         _readings(generators, f"treated alike, {name}", **settings)
+
+
+def treated_alike(generators, _):
+    for name, settings in SITUATIONS.items():
+        _readings(generators, name, **settings)
+
+
+def own_clinicians(generators, _):
+    """Each group has clinicians of its own, whose patients differ in risk. The groups are alike."""
+    named = Counter()
+    for rng in generators:
+        rows = followed(rng, 10_000, clinicians=0.3, loss=(0.07, 0.07), effect=0.5)
+        rows["group"] = np.where(rows.clinician < 20, "b", "a")
+        for label, given in (("clinicians", {"clinician": "clinician"}), ("ignored", {})):
+            row = analyzed(rows, **given).subgroups[1]
+            named[label] += not row.outcomes_per_1000_low <= 0 <= row.outcomes_per_1000_high
+    print(f"  outcomes called different: {dict(named)}")
 
 
 def findings(generators, _):
@@ -220,8 +254,8 @@ def monitoring(generators, _):
 
 
 BENCHMARKS = [
-    *(rows_agree, public, right_score, broken_assumptions),
-    *(verdicts, findings, coverage, monitoring),
+    *(rows_agree, slope_bias, public, right_score, broken_assumptions),
+    *(verdicts, treated_alike, own_clinicians, findings, coverage, monitoring),
 ]
 
 if __name__ == "__main__":

@@ -10,7 +10,12 @@ from monitor.counts import EVERYONE, MISSING, RARE, Level, Period
 from monitor.evaluate.outcomes import LevelOutcomes, matured
 from monitor.evaluate.practice import PeriodFits
 from monitor.stats.clinicians import Variation, variation
-from monitor.stats.equal_risk import MIN_ON_A_SIDE, compare_at_equal_risk, compare_outcomes
+from monitor.stats.equal_risk import (
+    MIN_ON_A_SIDE,
+    Followed,
+    compare_at_equal_risk,
+    compare_outcomes,
+)
 from monitor.stats.performance import Measures
 from monitor.stats.spline import fit_curve
 from monitor.stats.subgroups import (
@@ -21,7 +26,6 @@ from monitor.stats.subgroups import (
     observed_risk_at,
     verdict,
 )
-from monitor.stats.tally import Tally
 from monitor.stats.threshold import Estimate
 from monitor.stats.turnover import Turnover, turnover
 from monitor.windows import Window
@@ -171,14 +175,14 @@ def in_outcomes(
     """At equal score and equal treatment, allowing for each level's own censoring."""
 
     @cache
-    def windows(level: Level) -> list[Tally]:
-        if not (period.tally(level).outcome_known.any() and period.reaches_horizon(level)):
-            return []
-        return list(map(period.outcomes(level).effective, period.by_window(level)))
+    def followed(level: Level) -> Followed | None:
+        seen = LevelOutcomes(period, study, level).as_treated
+        return Followed(seen.outcomes, period.by_window(level), seen.panels) if seen else None
 
     pairs, found = _pairs(period, against), {}
     for level, reference in pairs.items():
-        sides = windows(reference), windows(level)
-        if comparison := compare_outcomes(*sides, study.cutoffs, confidence(len(pairs))):
+        if not ((standard := followed(reference)) and (own := followed(level))):
+            continue
+        if comparison := compare_outcomes(standard, own, study.cutoffs, confidence(len(pairs))):
             found[level] = Difference.of(comparison, len(pairs))
     return found

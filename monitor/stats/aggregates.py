@@ -22,14 +22,13 @@ class Panels:
     treated: Ints  # 0, 1 or PASSED
     n: Floats
     score_sum: Floats
+    # None without outcomes, and in windows counted before these were.
+    outcome_known: Floats | None = None
+    outcomes: Floats | None = None
 
     @property
     def patients(self) -> Floats:
         return np.asarray(self.n * (self.treated != PASSED))
-
-    # None without outcomes, and in windows counted before these were.
-    outcome_known: Floats | None = None
-    outcomes: Floats | None = None
 
     @property
     def sums(self) -> list[Floats]:

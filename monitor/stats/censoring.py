@@ -102,12 +102,15 @@ def censoring_weights(table: FollowUp | None, scores: Floats) -> Weights:
     np.add.at(counts, cells, np.column_stack([table.n, table.events, table.unseen]))
     located = np.maximum(np.searchsorted(lows, scores, side="right") - 1, 0)
     for arm, own in enumerate(counts):
-        if own[:, -1, 0].sum() < MIN_FOLLOWED:
-            own = counts.sum(axis=0)
-        starts = run_starts(own[:, -1, 0], FOLLOWED_IN_A_STRATUM)
-        stratum = np.searchsorted(starts, located, side="right") - 1
-        found = _kaplan_meier(*np.moveaxis(np.add.reduceat(own, starts), -1, 0))
-        weights.mean[arm], weights.square[arm] = (part[:, stratum] for part in found)
+        pooled = own if own[:, -1, 0].sum() >= MIN_FOLLOWED else counts.sum(axis=0)
+        starts = run_starts(pooled[:, -1, 0], FOLLOWED_IN_A_STRATUM)
+        by_stratum = _kaplan_meier(*np.moveaxis(np.add.reduceat(pooled, starts), -1, 0))
+        by_step = np.repeat(by_stratum, np.diff(starts, append=len(lows)), axis=0)
+        # Higher scores have their outcomes sooner, so each band keeps its own times.
+        events = own[..., 1]
+        for found, power in zip(weights, (by_step, by_step**2), strict=True):
+            at_events = ratio((power * events).sum(axis=1), events.sum(axis=1))
+            found[arm] = power[located, -1], at_events[located]
     return weights
 
 
@@ -123,15 +126,9 @@ def run_starts(counts: Floats, fewest: float, breaks: Iterable[int] = ()) -> Int
     return np.array(starts, dtype=np.int64)
 
 
-def _kaplan_meier(n: Floats, events: Floats, unseen: Floats) -> Weights:
-    """From counts by stratum and step, to weights by outcome and stratum."""
+def _kaplan_meier(n: Floats, events: Floats, unseen: Floats) -> Floats:
+    """From counts by stratum and step, to one over the probability of being followed that far."""
     at_risk = np.cumsum(n[:, ::-1], axis=1)[:, ::-1] - unseen
     surviving = np.cumprod(1 - ratio(events, at_risk), axis=1)
     entering = np.column_stack([np.ones(len(n)), surviving[:, :-1]])
-    weight = ratio(n.sum(axis=1, keepdims=True) * entering, at_risk)
-    return Weights(
-        *(
-            np.array([power[:, -1], ratio((power * events).sum(axis=1), events.sum(axis=1))])
-            for power in (weight, weight**2)
-        )
-    )
+    return ratio(n.sum(axis=1, keepdims=True) * entering, at_risk)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 lazy from scipy.special import chdtrc, ndtri, stdtr
@@ -9,7 +11,7 @@ lazy from scipy.special import chdtrc, ndtri, stdtr
 from monitor.stats.aggregates import Panels
 from monitor.stats.cluster_variance import Spread, Uncertainty
 from monitor.stats.move_strata import treatment_strata, trials_per_patient
-from monitor.stats.outcomes import outcome_table
+from monitor.stats.outcomes import Outcomes, outcome_table
 from monitor.stats.scale import Scale
 from monitor.stats.spline import fit_curve
 from monitor.stats.strata import (
@@ -96,20 +98,35 @@ def compare_tables(
     return _estimates(first, second, position, spreads, confidence=0.95)
 
 
+class Followed(NamedTuple):
+    """One subgroup's outcomes, and the same patients by window and by clinician."""
+
+    outcomes: Outcomes
+    windows: Sequence[Tally]
+    panels: Panels | None
+
+
 def compare_outcomes(
-    reference: Sequence[Tally], other: Sequence[Tally], cutoffs: Sequence[float], confidence: float
+    reference: Followed, other: Followed, cutoffs: Sequence[float], confidence: float
 ) -> Comparison | None:
     """Two subgroups' outcomes over one run of windows, at equal score and equal treatment."""
-    pooled = pool(reference)
-    if min(pooled.total, pool(other).total) < MIN_ON_A_SIDE:
+    sides = reference, other
+    if min(side.outcomes.counted.total for side in sides) < MIN_ON_A_SIDE:
         return None
-    strata = Strata.of(pooled, cutoffs)
-    tables = outcome_table(strata, reference), outcome_table(strata, other)
+    strata = Strata.of(reference.outcomes.counted, cutoffs)
+    tables = [
+        outcome_table(strata, [side.outcomes.effective(window) for window in side.windows])
+        for side in sides
+    ]
     first, second = tables[0].pooled(), tables[1].pooled()
     if Excess.of(first, second).variance.sum() < MIN_INFORMATION:
         return None
     position = np.tile(strata.position, 2)
-    spreads = _between_windows(tables, _weights(first, second, position), same_windows=True)
+    weights = _weights(first, second, position)
+    spreads = _between_windows(tables, weights, same_windows=True)
+    one, another = map(partial(_outcomes_by_clinician, strata), sides, weights, strict=True)
+    if one and another:
+        spreads.append(_spread([one, another]))
     return _estimates(first, second, position, spreads, confidence)
 
 
@@ -210,6 +227,19 @@ def _by_clinician(
         by_moves = tally.moves.n @ ((after - before) * ratio(1 - after, 1 - before)) / tally.total
         residual *= by_moves * panels.patients.sum() / (cells.n @ (chance * (1 - chance)))
     return weights[strata.locate(cells.score)] * residual[:, None], cells.n, panels.clinician
+
+
+def _outcomes_by_clinician(strata: Strata, side: Followed, weights: Floats) -> Clustered | None:
+    if (cells := side.outcomes.by_clinician(side.panels)) is None:
+        return None
+    # Each patient is set against the others with the same band of score and treatment.
+    _, alike = np.unique(2 * cells.band + cells.treated, return_inverse=True)
+    weighted = cells.n * cells.weight
+    expected = ratio(np.bincount(alike, weighted * cells.outcome), np.bincount(alike, weighted))
+    residual = (cells.outcome - expected[alike]) * cells.weight / side.outcomes.design_effect
+    stratum = strata.locate(side.outcomes.counted.score[cells.bin])
+    by_arm = weights.reshape(2, len(strata.position), -1)
+    return by_arm[cells.treated, stratum] * residual[:, None], cells.n, cells.clinician
 
 
 def _spread(sides: Sequence[Clustered]) -> Spread:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from monitor.stats.aggregates import Panels
 from monitor.stats.censoring import FollowUp, Weights, censoring_weights, run_starts
 from monitor.stats.strata import Strata, StratifiedCounts, mantel_haenszel, ratio
 from monitor.stats.tally import Floats, Ints, Tally
@@ -22,6 +24,18 @@ _BANDS = 0.12  # standard deviations of score
 class Basis(StrEnum):
     AS_TREATED = "as_treated"
     WITHOUT_TREATMENT = "without_treatment"
+
+
+class PanelOutcomes(NamedTuple):
+    """Patients with a known outcome; a row for each clinician, band, treatment and outcome."""
+
+    clinician: Ints
+    band: Ints
+    treated: Ints
+    outcome: Ints
+    n: Floats
+    bin: Ints  # the tally's, at their mean score
+    weight: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +129,20 @@ class Outcomes:
         # A bin's mean can fall a rounding error short of an edge that all its scores equal.
         found = np.searchsorted(self.counted.low, scores + 1e-9 * abs(scores), side="right")
         return np.maximum(found - 1, 0)
+
+    def by_clinician(self, panels: Panels | None) -> PanelOutcomes | None:
+        """From the same patients' panels. None if those hold no outcomes."""
+        if panels is None or panels.outcome_known is None or panels.outcomes is None:
+            return None
+        counts = np.array([panels.outcome_known - panels.outcomes, panels.outcomes])
+        outcome, row = np.nonzero(counts)
+        if not len(row):
+            return None
+        treated, bins = panels.treated[row], self.locate(panels.cells().score[row])
+        keys = panels.clinician[row], panels.bin[row], treated, outcome
+        return PanelOutcomes(
+            *keys, counts[outcome, row], bins, self.weights.mean[treated, outcome, bins]
+        )
 
     def without_treatment(self, cutoffs: Sequence[float]) -> Outcomes | None:
         """The untreated, each over the share untreated in their band of score.

@@ -17,7 +17,7 @@ from monitor.stats.cluster_variance import Spread, Uncertainty
 from monitor.stats.concordance import auc
 from monitor.stats.confusion import MEASURES, Band, Confusion, wilson
 from monitor.stats.logistic import fit_logistic, information
-from monitor.stats.outcomes import Outcomes
+from monitor.stats.outcomes import Outcomes, PanelOutcomes
 from monitor.stats.scale import Scale
 from monitor.stats.strata import ratio
 from monitor.stats.tally import Floats, Ints, Tally
@@ -190,27 +190,18 @@ class Measures:
         )
         if plain < 1e-9 * self._cells.sum() * np.max(influence**2) or not plain:
             return self.outcomes.design_effect  # a share of none or of all
-        if self._panel_cells is None:
+        if (cells := self._panel_cells) is None:
             return variance / plain
-        outcome, bins, weight, n, clinician = self._panel_cells
-        cells = weight * influence[outcome, bins], n, clinician
-        return variance / plain * _between_clinicians(variance, *cells)
+        each = cells.weight * influence[cells.outcome, cells.bin]
+        return variance / plain * _between_clinicians(variance, each, cells.n, cells.clinician)
 
     @cached_property
     def _squares(self) -> Floats:
         return np.asarray(self.outcomes.squares.sum(axis=0))
 
     @cached_property
-    def _panel_cells(self) -> tuple[Ints, Ints, Floats, Floats, Ints] | None:
-        panels = self.panels
-        if panels is None or panels.outcome_known is None or panels.outcomes is None:
-            return None
-        counts = np.array([panels.outcome_known - panels.outcomes, panels.outcomes])
-        outcome, row = np.nonzero(counts)
-        bins = self.outcomes.locate(panels.cells().score)[row]
-        weight = self.outcomes.weights.mean[panels.treated[row], outcome, bins]
-        found = outcome, bins, weight, counts[outcome, row], panels.clinician[row]
-        return found if len(row) else None
+    def _panel_cells(self) -> PanelOutcomes | None:
+        return self.outcomes.by_clinician(self.panels)
 
 
 def _between_clinicians(variance: float, influence: Floats, n: Floats, clinician: Ints) -> float:

@@ -85,14 +85,16 @@ def kaplan_meier(rows, horizon=HORIZON):
     return 1 - KaplanMeierFitter().fit(rows.years, rows.event).predict(horizon)
 
 
-def by_kaplan_meier(rows, horizon=HORIZON, point=POINT):
-    """From lifelines' curves for the flagged and the rest (Heagerty, Lumley and Pepe)."""
+def by_kaplan_meier(rows, horizon=HORIZON, point=POINT, bands=1):
+    """From lifelines' curves for the flagged and the rest (Heagerty, Lumley and Pepe), or for
+    bands of score within each."""
+
+    def risk_in(own):
+        parts = own.groupby(pd.qcut(own.score, bands), observed=True)
+        return sum(len(part) * kaplan_meier(part, horizon) for _, part in parts) / len(own)
+
     flagged = rows.score >= point
-    share, ppv, missed = (
-        flagged.mean(),
-        kaplan_meier(rows[flagged], horizon),
-        kaplan_meier(rows[~flagged], horizon),
-    )
+    share, ppv, missed = flagged.mean(), risk_in(rows[flagged]), risk_in(rows[~flagged])
     risk = share * ppv + (1 - share) * missed
     return {
         "outcome_share": risk,
@@ -105,10 +107,29 @@ def by_kaplan_meier(rows, horizon=HORIZON, point=POINT):
     }
 
 
+def documented_bands(rows, horizon=HORIZON, point=POINT):
+    """Half a log-odds wide and parted at the point, then joined until each has 30 followed."""
+    fine = 2 * np.floor(2 * logit(rows.score)) + (rows.score >= point)
+    spared = (rows.years > horizon) | ((rows.years == horizon) & (rows.event == 0))
+    band = pd.Series(0, rows.index)
+    for _, own in spared.groupby(rows.treated):
+        counts, held = own.groupby(fine).sum(), 0
+        for (start, count), left in zip(counts.items(), counts[::-1].cumsum()[::-1], strict=True):
+            if min(held, left) >= 30:
+                band[own.index[fine[own.index] >= start]] += 1
+                held = 0
+            held += count
+    return band
+
+
 def by_weighting(rows, horizon=HORIZON, point=POINT, *, without_treatment=False, bands=5):
-    """Each row over lifelines' chance of being followed that long, by arm and band of score."""
+    """Each row over lifelines' chance of being followed that long, by arm and band of score.
+
+    `bands` is a number of equal ones, or each row's.
+    """
+    band = pd.qcut(rows.score, bands) if np.isscalar(bands) else bands
     rows = rows.assign(had=(rows.event == 1) & (rows.years <= horizon), weight=0.0)
-    for _, own in rows.groupby(["treated", pd.qcut(rows.score, bands)], observed=True):
+    for _, own in rows.groupby(["treated", band], observed=True):
         known = own[own.had | (own.years >= horizon)]
         # At a tie, the event comes first.
         staying = KaplanMeierFitter().fit(own.years - 1e-6 * own.event, 1 - own.event)

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from pytest import approx
+from scipy.special import logit
 from sklearn import metrics
 
 import monitor
@@ -16,6 +18,7 @@ from tests.support.cohorts import (
     by_kaplan_meier,
     by_level,
     by_weighting,
+    documented_bands,
     followed,
     kaplan_meier,
     of_known,
@@ -54,6 +57,28 @@ def test_figures_are_those_of_weighting_each_row(large, basis):
     assert figures(by_level(results)["all", basis], expected) == approx(expected, abs=0.01)
 
 
+def test_in_merged_bands_each_score_keeps_its_own_outcome_times():
+    rows = cohort(3_000, loss=(0.2, 0.2), share=0.5, sicker=3.5)
+    expected = by_weighting(rows, bands=documented_bands(rows))
+    found = by_level(analyzed(rows, groups=()))["all", "as_treated"]
+    assert figures(found, expected) == approx(expected, abs=0.005)
+
+
+def test_a_subgroups_outcomes_allow_for_its_clinicians_as_a_clustered_regression_does():
+    rows = cohort(clinicians=0.4).assign(group=lambda r: np.where(r.clinician < 20, "b", "a"))
+    design = sm.add_constant(np.column_stack([rows.group == "b", logit(rows.score), rows.treated]))
+    model = sm.Logit(rows.by_horizon.to_numpy(), design)
+    clustered = model.fit(disp=0, cov_type="cluster", cov_kwds={"groups": rows.clinician})
+
+    def margin(**settings):
+        row = analyzed(rows, **settings).subgroups[1]
+        return row.outcomes_per_1000_high - row.outcomes_per_1000
+
+    widening = clustered.bse[1] / model.fit(disp=0).bse[1]
+    assert widening > 1.5
+    assert margin(clinician="clinician") / margin() == approx(widening, rel=0.15)
+
+
 def test_a_right_score_reads_right_without_treatment_and_that_basis_leads(large):
     rows = by_level(large[1])
     assert rows["all", "as_treated"].observed_over_expected_high < 0.85
@@ -84,8 +109,8 @@ def test_mortality_in_nhanes_is_that_of_lifelines():
     rows = pd.read_csv(shared_data("nhanes_statins.csv")).dropna(subset="died")
     rows = rows.rename(columns={"pce": "score", "died": "event", "followup_months": "years"})
     found = by_level(analyzed(rows, groups=(), outcome_horizon=120, operating_point=0.075))
-    expected = by_kaplan_meier(rows, 120, 0.075)
-    assert figures(found["all", "as_treated"], expected) == approx(expected, abs=0.01)
+    expected = by_kaplan_meier(rows, 120, 0.075, bands=5)
+    assert figures(found["all", "as_treated"], expected) == approx(expected, abs=0.005)
 
 
 def test_without_censoring_every_measure_is_that_of_the_rows():

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from monitor.config.model import Model
 from monitor.counts import WindowCounts
 from monitor.windows import Window
+
+# Outcomes that come later than this are a backlog being loaded, not the feed's usual delay.
+MAX_OUTCOME_DELAY = timedelta(days=180)
+# A delay shows once a window has been seen to fill, or a monthly load to arrive.
+MONTH_DAYS, SPARE_DAYS = 31, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +28,18 @@ class ModelHistory:
     accepted: Sequence[Window] = ()
     # Windows whose newest counts are not here, since they wait to be seen again.
     held_back: Sequence[Window] = ()
+    watched_for: timedelta = timedelta.max  # since the source was first counted
 
     @property
     def baselines(self) -> list[Window]:
         return [self.model.baseline.span, *self.accepted]
+
+    def may_lack_outcomes(self, window: Window) -> bool:
+        """Whether some may still be on their way, with a delay that has had no time to show."""
+        if self.watched_for.days >= max(window.days, MONTH_DAYS) + SPARE_DAYS:
+            return False
+        wait = (self.model.outcome_follow_up or timedelta(0)) + MAX_OUTCOME_DELAY
+        return window.end + wait > self.now.date()
 
     def within(self, span: Window) -> list[WindowCounts]:
         return [counts for counts in self.closed if span.holds(counts.window)]

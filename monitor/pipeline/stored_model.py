@@ -8,7 +8,7 @@ from typing import Self
 from monitor.config.model import Model
 from monitor.counts import EVERYONE, Period, WindowCounts
 from monitor.disclosure.rare_levels import pool_rare_levels
-from monitor.evaluate.model_history import ModelHistory
+from monitor.evaluate.model_history import MAX_OUTCOME_DELAY, ModelHistory
 from monitor.pipeline.fingerprint import fingerprint
 from monitor.store import Store, results_history, state, unconfirmed
 from monitor.store.results_history import Stage, StoredResult, StoredWindow
@@ -37,6 +37,9 @@ class StoredModel:
     unconfirmed: Unconfirmed = field(default_factory=dict)
     # In order of last use; empty unless the settings have changed since the last result.
     series_before: Sequence[Series] = ()
+    first_counted: datetime | None = None
+    # Recent windows whose counts have changed since their outcomes matured, as they were then.
+    first_matured: Mapping[Window, StoredWindow] = field(default_factory=dict)
 
     @classmethod
     def read(cls, store: Store, model: Model, number: int | None = None) -> Self:
@@ -54,6 +57,10 @@ class StoredModel:
             if result and result.series != series:
                 lasts = results_history.last_of_each_series(connection, model.name)
                 before = [Series(r.series, r.config, windows(r.series)) for r in lasts]
+            matured = []
+            if result and model.outcome_follow_up is not None:
+                since = result.as_of.date() - model.outcome_follow_up - MAX_OUTCOME_DELAY
+                matured = results_history.first_matured(connection, model.name, series, since)
             return cls(
                 model,
                 state.state_of(connection, model.name),
@@ -62,6 +69,8 @@ class StoredModel:
                 results_history.accepted(connection, model.name, model.baseline.span, as_of),
                 unconfirmed.read(connection, model.name) if number is None else {},
                 before,
+                results_history.first_as_of(connection, model.name),
+                {one.counts.window: one for one in matured},
             )
 
     @property
@@ -84,6 +93,7 @@ class StoredModel:
             max(mature, default=None),
             self.accepted,
             held_back=held_back,
+            watched_for=now - (self.first_counted or now),
         )
 
     def provenance(self, result: StoredResult) -> Provenance:

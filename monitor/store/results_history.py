@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from enum import IntEnum
 from functools import cache
+from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, delete, func, insert, or_, select, update
+from sqlalchemy import Connection, Row, delete, func, insert, or_, select, update
 
 from monitor.alerts import Alert
 from monitor.counts import WindowCounts
@@ -75,6 +76,11 @@ def result(connection: Connection, model: str, number: int | None = None) -> Sto
     return StoredResult(**row._asdict()) if row else None
 
 
+def first_as_of(connection: Connection, model: str) -> datetime | None:
+    query = select(results.c.as_of).filter_by(model=model)
+    return connection.scalar(query.order_by(results.c.number).limit(1))
+
+
 def all_results(connection: Connection, model: str) -> list[StoredResult]:
     """Newest first."""
     query = select(results).where(results.c.model == model).order_by(results.c.number.desc())
@@ -96,15 +102,28 @@ def windows(connection: Connection, model: str, series: str, as_of: int) -> list
         tallies.c.first_result <= as_of,
         or_(tallies.c.replaced_in.is_(None), tallies.c.replaced_in > as_of),
     )
-    return [
-        StoredWindow(
-            decode(Window(row.window_start, row.window_end), row.counts),
-            Stage[row.stage.upper()],
-            row.restated,
-            row.carried,
-        )
-        for row in connection.execute(query.order_by(tallies.c.window_start))
-    ]
+    return list(map(_stored, connection.execute(query.order_by(tallies.c.window_start))))
+
+
+def first_matured(
+    connection: Connection, model: str, series: str, since: date
+) -> list[StoredWindow]:
+    """The first count with outcomes, where it has been replaced, of the windows that end later."""
+    replaced = (
+        select(tallies)
+        .filter_by(model=model, series=series, stage="mature", carried=False)
+        .where(tallies.c.window_end > since, tallies.c.replaced_in.is_not(None))
+    )
+    first = func.min(tallies.c.first_result).label("number")
+    firsts = replaced.with_only_columns(tallies.c.window_start, first).group_by("window_start")
+    found = firsts.subquery()
+    same = found.c.window_start == tallies.c.window_start, found.c.number == tallies.c.first_result
+    return list(map(_stored, connection.execute(replaced.where(*same))))
+
+
+def _stored(row: Row[*tuple[Any, ...]]) -> StoredWindow:
+    counts = decode(Window(row.window_start, row.window_end), row.counts)
+    return StoredWindow(counts, Stage[row.stage.upper()], row.restated, row.carried)
 
 
 def restatements(connection: Connection, model: str) -> list[tuple[Window, int, datetime]]:

@@ -43,7 +43,10 @@ def check(evidence: Evidence) -> SignalResult:
     if not (alarm := timeline.active):
         return None
     change = test.explain(timeline, series, test.directions)
-    return Signal(SignalKind.CALIBRATION_DRIFT, test.later[alarm.raised].window.end, change=change)
+    raised = test.later[alarm.raised].window
+    if change.practice_per_1000.value < 0 and history.may_lack_outcomes(raised):
+        return CannotJudge.OUTCOMES_MAY_BE_LATE
+    return Signal(SignalKind.CALIBRATION_DRIFT, raised.end, change=change)
 
 
 def _at_the_horizon(test: BaselineTest) -> BaselineTest | CannotJudge:

@@ -89,6 +89,10 @@ class CannotJudge(StrEnum):
         "outcomes_silent",
         "the latest windows hold next to no outcomes, or little else; check their feed",
     )
+    OUTCOMES_MAY_BE_LATE = (
+        "outcomes_may_be_late",
+        "recent outcomes are fewer than expected, but may still be arriving",
+    )
     NO_OUTCOME_FOLLOW_UP = "no_outcome_follow_up", "outcome_follow_up is not set"
     OUTCOMES_NO_HORIZON = (
         "outcomes_no_horizon",

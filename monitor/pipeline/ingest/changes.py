@@ -44,11 +44,14 @@ def is_restatement(earlier: StoredWindow, later: StoredWindow) -> bool:
     )
 
 
-def has_gained_outcomes(earlier: StoredWindow, later: StoredWindow) -> bool:
-    """For much the same patients."""
-    (was_n, *_, was), (n, *_, now) = (_totals(w.counts.tally()) for w in (earlier, later))
-    has_gained = now - was > max(SLIGHT * now, STRAY_ROWS) and abs(n - was_n) <= SLIGHT * n
-    return bool(has_gained) and _share_a_horizon(earlier, later)
+def has_gained_outcomes(first: StoredWindow, last: StoredWindow, new: StoredWindow) -> bool:
+    """For much the same patients. One day's late outcomes are few, so they are added up from the
+    first count; the last shows whether they are still coming."""
+    (first_n, *_, at_first), (*_, at_last), (n, *_, now) = (
+        _totals(one.counts.tally()) for one in (first, last, new)
+    )
+    has_gained = now > at_last and now - at_first > max(SLIGHT * now, STRAY_ROWS)
+    return bool(has_gained and abs(n - first_n) <= SLIGHT * n) and _share_a_horizon(first, new)
 
 
 def has_unusual_volume(counts: WindowCounts, previous: WindowCounts) -> bool:

@@ -8,6 +8,7 @@ from threading import Event
 from monitor import sources
 from monitor.counts import SourceCounts
 from monitor.errors import SourceError
+from monitor.evaluate.model_history import MAX_OUTCOME_DELAY
 from monitor.pipeline.fingerprint import changed_definitions
 from monitor.pipeline.ingest.carry_over import earlier_windows, require_comparable
 from monitor.pipeline.ingest.changes import SLIGHT, differs, has_gained_outcomes
@@ -18,9 +19,6 @@ from monitor.pipeline.stored_model import StoredModel
 from monitor.sources.request import Request
 from monitor.store.results_history import Stage, StoredWindow
 from monitor.windows import Window
-
-# Outcomes that come later than this are a backlog being loaded, not the feed's usual delay.
-MAX_OUTCOME_DELAY = timedelta(days=180)
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def ingest(
         update = replace(update, confirmed={**earlier, **update.confirmed})
 
     notices = [*counted.notices, *_purge_notices(kept, asked_for, earlier, bool(series))]
-    if (longer := _outcome_delay(earlier, update.changed, calendar, horizon)) > delay:
+    if (longer := _outcome_delay(stored, earlier, update.changed, calendar, horizon)) > delay:
         calendar = replace(calendar, outcome_delay=longer)
         update = _awaiting_outcomes(update, earlier, calendar, horizon)
         notices.append(
@@ -185,7 +183,11 @@ def _purge_notices(
 
 
 def _outcome_delay(
-    earlier: Windows, changed: Windows, calendar: Calendar, horizon: date | None
+    stored: StoredModel,
+    earlier: Windows,
+    changed: Windows,
+    calendar: Calendar,
+    horizon: date | None,
 ) -> timedelta:
     """How long after its outcome follow-up the oldest window has gained outcomes."""
     follow_up = calendar.model.outcome_follow_up
@@ -193,7 +195,7 @@ def _outcome_delay(
         window.end
         for window, new in changed.items()
         if (was := earlier.get(window)) and was.stage is Stage.MATURE and not was.carried
-        if has_gained_outcomes(was, new)
+        if has_gained_outcomes(stored.first_matured.get(window, was), was, new)
     ]
     if not ends or follow_up is None or horizon is None:
         return timedelta(0)

@@ -235,6 +235,28 @@ def test_outcomes_that_arrive_late_are_picked_up_and_then_waited_for(tmp_path, s
         assert cycle.alerts == []
 
 
+def test_a_new_models_late_outcomes_raise_no_alert_and_add_up_day_by_day(tmp_path, steady):
+    site = Warehouse(tmp_path, steady, recount=6, **OUTCOMES, **ALERTS_ONLY)
+
+    def late(rows):
+        has_arrived = (rows.index % 2 == 0) | (rows.day < site.day - timedelta(days=150))
+        return rows.assign(event=rows.event.where(has_arrived, 0))
+
+    first = site.cycle("2021-12-02", late)
+    assert first.findings.signals.cannot_judge["calibration_drift"] == "outcomes_may_be_late"
+    *_, last = (site.cycle(fault=late) for _ in range(5))
+    assert last.findings.outcomes.span.end.isoformat() == "2021-08-01"
+    assert site.alerts() == []
+
+
+def test_a_new_models_fall_in_outcomes_is_raised_once_none_have_come_late(tmp_path, steady):
+    is_spared = (steady.index % 2 == 1) & (steady.day >= "2021-06-01")
+    site = Warehouse(tmp_path, steady.assign(event=steady.event * ~is_spared), **OUTCOMES)
+    assert site.cycle("2021-11-02").alerts == []
+    site.cycle("2021-12-07")
+    assert [alert.kind for alert in site.cycle().alerts] == ["calibration_drift"]
+
+
 def test_a_backlog_of_outcomes_is_a_restatement(tmp_path, steady):
     site = Warehouse(tmp_path, steady, **OUTCOMES)
     site.cycle("2021-06-10", lambda rows: rows.assign(event=rows.event * (rows.index % 2)))

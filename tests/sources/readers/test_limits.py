@@ -15,6 +15,7 @@ from tests.support.capped import capped
 from tests.support.sources import decisions, only, request_for
 
 ROWS = decisions(40)
+SHARED_STRINGS, END = "xl/sharedStrings.xml", b"</sheetData>"
 
 
 def refusal(path):
@@ -40,13 +41,18 @@ def test_a_stray_cell_that_fits_in_memory_does_no_harm(tmp_path):
     assert only(workbook(tmp_path / "d.xlsx", "G200000")).tally().total == 40
 
 
-def test_a_huge_text_in_a_workbook_is_named(tmp_path):
-    small, path = workbook(tmp_path / "small.xlsx", "F2"), tmp_path / "d.xlsx"
+@pytest.mark.parametrize(("size", "cells"), [(300_000_000, 1), (1_000_000, 2000)])
+def test_a_huge_shared_string_in_a_workbook_is_named(size, cells, tmp_path):
+    """The text is stored once, and each cell that refers to it gets a copy."""
+    small, path = tmp_path / "small.xlsx", tmp_path / "d.xlsx"
+    ROWS.to_excel(small, index=False)
+    rows = "".join(f'<row><c r="F{50 + n}" t="s"><v>0</v></c></row>' for n in range(cells))
     with zipfile.ZipFile(small) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
-        for name in old.namelist():
-            before, found, after = old.read(name).partition(b"stray")
-            with new.open(name, "w") as member:
-                member.writelines([before, *[b"x" * 1_000_000] * (300 if found else 0), after])
+        for name in set(old.namelist()) - {SHARED_STRINGS}:
+            new.writestr(name, old.read(name).replace(END, rows.encode() + END))
+        with new.open(SHARED_STRINGS, "w") as member:
+            text = [b"x" * 1_000_000] * (size // 1_000_000)
+            member.writelines([b"<sst><si><t>", *text, b"</t></si></sst>"])
     assert "huge text" in refusal(path)
 
 

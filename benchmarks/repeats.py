@@ -1,13 +1,14 @@
-"""Streams, return visits and versions, on simulated stays and panels, through the tally query.
+"""Streams, return visits and versions, on simulated stays and panels.
 
-python -m benchmarks.repeats {thresholds,streams,panels,versions,memory} [SERIES]
+python -m benchmarks.repeats {streams,habits,panels,versions,stream_versions,memory} [SERIES]
 """
 
 import resource
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -15,77 +16,141 @@ import numpy as np
 import pandas as pd
 
 import monitor
+from monitor.counts import EVERYONE, WindowCounts
+from monitor.evaluate.signals.types import SignalKind
+from monitor.windows import Unit
 from tests.support import panels, versions, wards
+from tests.support.tallies import tally_of
 
-FIRST_SEED = 1000
+FIRST_SEED = 5000
+MONTHS = list(Unit.MONTH.windows(wards.START, wards.month(60)))
 
 
-def thresholds(series):
-    cases = [{"every": 20}, {"every": 60}, {"every": 240}]
-    cases += [{"every": 60, "delay": 180}, {"every": 60, "unprompted": 0.05}]
-    for case in cases:
-        found, gaps, covered = [], [], 0
-        for seed in range(FIRST_SEED, FIRST_SEED + series):
-            frame = wards.with_orders(*wards.eras((12, case), seed=seed)[:2])
-            model = wards.model_of()
-            fit = wards.findings_of(model, wards.by_month(frame, model, 12)).current.fit()
-            found.append(fit.majority.value)
-            covered += fit.majority.low < 0.2 < fit.majority.high
-            if fit.form == "log":
-                gaps.append(abs(found[-1] / wards.row_level_majority(wards.intervals(frame)) - 1))
-        print(
-            f"{case}: {min(found):.1%} to {max(found):.1%}; covered {covered} of {series}; "
-            f"{len(gaps)} log fits within {max(gaps, default=np.nan):.3%} of the rows'"
+class Figures:
+    """Collects each case's thresholds and alarms over the series."""
+
+    def __init__(self):
+        self.thresholds, self.alarms = defaultdict(list), defaultdict(Counter)
+
+    def add_alarms(self, case, model, windows, change, looks=()):
+        """The month of the first drift, from the change on, and the other signals at the end.
+
+        Ranks are matched afresh as a new version's windows close, so those are `looks` too.
+        """
+        windows = [replace(c, window=w) for c, w in zip(windows, MONTHS, strict=False)]
+        for end in (*(change + look for look in looks), len(windows)):
+            findings = wards.findings_of(model, windows[:end])
+            if (first := wards.first_drift(findings)) is not None:
+                break
+        self.alarms[case]["no drift" if first is None else f"month {first - change + 1}"] += 1
+        expected = SignalKind.DRIFT, SignalKind.NEW_VERSION
+        self.alarms[case].update(
+            {str(s.kind) for s in findings.signals.active if s.kind not in expected}
         )
+        return findings
+
+    def show(self, planted=0.2):
+        for case, found in self.thresholds.items():
+            values = np.array([one.value for one in found])
+            truth = planted[case] if isinstance(planted, dict) else planted
+            print(
+                f"{case}: mean {values.mean():.2%}, {values.min():.2%} to {values.max():.2%}; of "
+                f"{len(found)}, {np.sum(abs(values - truth) <= 0.01)} within a point and "
+                f"{sum(one.low <= truth <= one.high for one in found)} covered"
+            )
+        for case, counts in self.alarms.items():
+            print(f"{case}: {dict(sorted(counts.items()))}")
 
 
-def streams(series):
-    """Each change follows the same baseline year of four-hourly scores."""
-    model, results = wards.model_of(), {}
-    changes = {"hourly": (12, {"every": 60}), "20 minutes": (6, {"every": 20})}
-    changes["30% follow"] = (3, {"followed": 0.3})
-    for seed in range(FIRST_SEED, FIRST_SEED + series):
-        for name, change in changes.items():
-            frame = wards.with_orders(*wards.eras((12, {}), change, every=240, seed=seed)[:2])
-            found = wards.findings_of(model, wards.by_month(frame, model, 12 + change[0]))
-            first = wards.first_drift(found)
-            kinds = tuple(str(signal.kind) for signal in found.signals.active)
-            results.setdefault(name, Counter())[first and first - 11, kinds] += 1
-    for name, counts in results.items():
-        print(f"{name}: (month of the first drift, signals at the end) {dict(counts)}")
+def record_highs(scores, orders):
+    """No other score bears on a stream's threshold or alarm, and counting them takes the time."""
+    lifted = scores.score + scores.stay.diff().ne(0).cumsum()
+    return wards.with_orders(scores[lifted >= lifted.cummax()], orders)
 
 
-def return_visits(series):
-    """Two years of baseline, from the start of the data, and three of monitoring."""
+def streams(seeds):
+    """A year at each frequency, and three months in which some teams follow an alert."""
+    model, figures, gaps = wards.model_of(), Figures(), []
+    frequencies = {"4 hours": 240, "hour": 60, "20 minutes": 20}
+    eras = [(12, {"every": every}) for every in frequencies.values()]
+    for seed in seeds:
+        frame = record_highs(*wards.eras(*eras, (3, {"followed": 0.3}), every=240, seed=seed)[:2])
+        windows, stays = wards.by_month(frame, model, 39), wards.intervals(frame)
+        years = [windows[start : start + 12] for start in (0, 12, 24)]
+        for number, (name, year) in enumerate(zip(frequencies, years, strict=True)):
+            practice = wards.practice_of(model, year)
+            figures.thresholds[f"every {name}"].append(practice.fit().majority)
+            if number == seed % 3:
+                rows = wards.row_level_majority(stays[stays.index // 10**6 == number])
+                log_fit = practice.fit(form=practice.forms.both[0])
+                gaps.append(abs(log_fit.majority.value / rows - 1))
+        figures.add_alarms("more often", model, windows[:36], 12)
+        figures.add_alarms("less often", model, [*years[2], *years[1], *years[0]], 12)
+        figures.add_alarms("30% follow", model, [*years[0], *windows[36:]], 12)
+    figures.show()
+    print(f"{len(gaps)} log fits are within {max(gaps):.4%} of the rows'")
+
+
+def habits(seeds):
+    """Hourly scores, and orders that are late or that no score prompted."""
+    model, figures = wards.model_of(), Figures()
+    for seed in seeds:
+        for case in ({"delay": 180}, {"unprompted": 0.05}):
+            frame = record_highs(*wards.eras((12, case), seed=seed)[:2])
+            practice = wards.practice_of(model, wards.by_month(frame, model, 12))
+            figures.thresholds[str(case)].append(practice.fit().majority)
+    figures.show()
+
+
+def return_visits(seeds):
+    """Two years of baseline, from the start of the data. Then three steady years, or a fall."""
     columns = versions.COLUMNS | {"version": None, "patient": "patient"}
     model = versions.model_of(columns, baseline={"start": wards.START, "end": wards.month(24)})
-    for name, later in (("steady", None), ("falls to 13%", (pd.Timestamp(wards.month(36)), 0.13))):
-        found, firsts, others = [], [], Counter()
-        for seed in range(FIRST_SEED, FIRST_SEED + series):
-            frame = panels.visits(wards.START, wards.month(60), later=later, seed=seed)
-            findings = wards.findings_of(model, wards.by_month(frame, model, 60))
-            found.append(findings.current.fit().majority.value)
-            firsts.append((first := wards.first_drift(findings)) and first - 35)
-            others.update(str(signal.kind) for signal in findings.signals.active)
-        print(
-            f"{name}: {min(found):.1%} to {max(found):.1%}, mean {np.mean(found):.1%}; first "
-            f"drift by month of year 4 {dict(Counter(firsts))}; signals at the end {dict(others)}"
+    figures, fall = Figures(), (pd.Timestamp(wards.month(36)), 0.13)
+    for seed in seeds:
+        for case, months, later in (("steady", 60, None), ("fall", 48, fall))[: 2 - seed % 2]:
+            frame = panels.visits(wards.START, wards.month(months), later=later, seed=seed)
+            findings = figures.add_alarms(case, model, wards.by_month(frame, model, months), 36)
+            figures.thresholds[case].append(findings.current.fit().majority)
+    figures.show({"steady": 0.23, "fall": 0.13})
+
+
+def tallied(frame):
+    """As the tally query would, in a tenth of the time."""
+    months = frame.groupby(frame.time.to_numpy().astype("datetime64[M]"))
+    return [
+        WindowCounts(
+            window,
+            {EVERYONE: tally_of(rows.score, rows.treated)},
+            rows.score.min(),
+            version=rows.version.iloc[0],
         )
+        for window, (_, rows) in zip(MONTHS, months, strict=False)
+    ]
 
 
-def new_versions(series):
+def new_versions(seeds):
     """A year of baseline, three of monitoring, and a new version after three months of them."""
-    model = versions.model_of()
+    model, figures = versions.model_of(), Figures()
     cases = {"alone": {}, "reordered": {"noise": 0.4}, "then a fall": {"falls_from": 21}}
-    for name, case in cases.items():
-        firsts, months = Counter(), 27 if "falls_from" in case else 48
-        for seed in range(FIRST_SEED, FIRST_SEED + series):
+    for seed in seeds:
+        for name, case in cases.items():
+            months = 25 if "falls_from" in case else 48
             frame = versions.decisions(months, new_from=wards.month(15), seed=seed, **case)
-            first = wards.first_drift(
-                wards.findings_of(model, wards.by_month(frame, model, months))
-            )
-            firsts[first and first - 14] += 1
-        print(f"{name}: first drift by month of the new version {dict(firsts)}")
+            looks = () if "falls_from" in case else (1, 2)
+            figures.add_alarms(name, model, tallied(frame), case.get("falls_from", 15), looks)
+    figures.show()
+
+
+def stream_versions(seeds):
+    """A year of baseline, and a year under a new version."""
+    model, figures = wards.model_of(columns={"version": "version"}, operating_point=()), Figures()
+    for seed in seeds:
+        frame = record_highs(*wards.eras((12, {}), (12, {}), every=240, seed=seed)[:2])
+        is_new = frame.stay >= 10**6
+        frame = frame.assign(score=frame.score * np.where(is_new, 0.6, 1), version=is_new + 1)
+        figures.add_alarms("stream", model, wards.by_month(frame, model, 24), 12, range(1, 8))
+    figures.show()
 
 
 def memory(_):
@@ -120,5 +185,6 @@ def write(folder):
 
 if __name__ == "__main__":
     runs = {"panels": return_visits, "versions": new_versions}
-    name, given = sys.argv[1], (sys.argv[2:] or ["20"])[0]
-    (runs.get(name) or globals()[name])(given if name == "write" else int(given))
+    name, given = sys.argv[1], (sys.argv[2:] or ["100"])[0]
+    argument = given if name == "write" else range(FIRST_SEED, FIRST_SEED + int(given))
+    (runs.get(name) or globals()[name])(argument)

@@ -10,9 +10,12 @@ from scipy.stats import logistic
 
 from monitor.config.load import validated
 from monitor.config.model import Model
+from monitor.counts import Period
 from monitor.demo.stays import Ward
 from monitor.evaluate.findings import evaluate
+from monitor.evaluate.form_selection import Forms
 from monitor.evaluate.model_history import ModelHistory
+from monitor.evaluate.practice import PeriodFits
 from monitor.sources import Request, count
 from monitor.windows import Unit
 
@@ -60,6 +63,12 @@ def findings_of(model, windows):
     return evaluate(
         ModelHistory(model, windows, datetime(end.year, end.month, 20, tzinfo=UTC), end)
     )
+
+
+def practice_of(model, windows):
+    """The windows as one period, with no alarm."""
+    period = Period(windows)
+    return PeriodFits(period, model, Forms(model, period))
 
 
 def first_drift(findings):

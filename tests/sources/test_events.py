@@ -10,7 +10,9 @@ import monitor
 from monitor.cli import app
 from monitor.counts import Period
 from monitor.errors import MonitorError
+from tests.support import wards
 from tests.support.postgres import load
+from tests.support.site import Site
 from tests.support.sources import MONTHS, assert_same, counted, decisions, sqlite_source
 
 COLUMNS = {"time": "time", "score": "score", "patient": "csn"}
@@ -134,3 +136,30 @@ def test_python_and_the_command_line_take_events(tables, tmp_path):
     options += " --treatment-time ordered_at --treatment-where kind=o'lac% --show left-out"
     shown = CliRunner().invoke(app, ["analyze", source, "--treatments", file, *options.split()])
     assert "treatment events of patients with no score" in shown.output
+
+
+@pytest.mark.parametrize("repeats", ["first", "stream"])
+def test_review_lists_the_patients_that_the_join_finds(tmp_path, repeats):
+    scores, orders, _ = wards.eras((4, {}), monthly=150, every=480, unprompted=0.1)
+    orders.to_csv(tmp_path / "orders.csv", index=False)
+    settings = wards.SETTINGS | {
+        "events": {"treatment": {"file": "orders.csv", "time": "time"}},
+        "reading": {"repeats": repeats, "run_in": 0},
+        "baseline": {"start": "2020-01-01", "end": "2020-03-01"},
+        "data_through": "2020-06-01",
+    }
+    site, listed = Site(tmp_path, scores, **settings), tmp_path / "review.csv"
+    site.do("run")
+    cutoffs = "--treated-below", "8%", "--untreated-from", "12%"
+    site.do("review", "--from", "2020-02-01", "--until", "2020-05-01", *cutoffs, "-o", listed)
+
+    frame = wards.with_orders(scores, orders)
+    first = frame.drop_duplicates("stay").set_index("stay")
+    stays = first.assign(treated=first.ordered - first.time <= pd.Timedelta("6h"))
+    stays = wards.intervals(frame) if repeats == "stream" else stays
+    stays = stays[first.time >= "2020-02-01"]
+    wanted = stays[np.where(stays.treated, stays.score < 0.08, stays.score >= 0.12)]
+    found = pd.read_csv(listed).set_index("patient").sort_index()
+    assert found.score.to_dict() == pytest.approx(wanted.score.to_dict())
+    assert list(found.finding == "possible commission") == list(wanted.treated)
+    assert found.finding.nunique() == 2

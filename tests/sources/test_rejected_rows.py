@@ -111,12 +111,24 @@ def test_a_stream_that_loses_a_fifth_of_its_treated_stays_stops_the_count():
         losing(0.2)
 
 
-def with_events(kind, folder, windows=(ALL_TIME,), **settings):
+def test_a_stream_stops_if_it_loses_the_scores_that_prompted_treatment(as_text):
+    frame = wards.with_orders(*wards.eras((1, {}), monthly=900, every=720)[:2])
+    settings = wards.SETTINGS | {"columns": wards.SETTINGS["columns"] | {"treated_at": "ordered"}}
+    prompted = (frame.ordered - frame.time).between(pd.Timedelta(0), pd.Timedelta("15min"))
+    rows, luck = frame.astype(str), np.random.default_rng(3).random(len(frame))
+    is_warming_up = ~frame.stay.duplicated() & frame.stay.duplicated(keep="last") & ~prompted
+    harmless = (luck < 0.1) | is_warming_up | (frame.time > frame.ordered)
+    assert not counted(spoilt("score", harmless, "", rows), **settings).notices
+    with pytest.raises(SourceError, match=r"stays whose last score.*more often.*score=blank"):
+        counted(as_text(spoilt("score", prompted & (luck < 0.3), "", rows)), **settings)
+
+
+def with_events(kind, folder, windows=(ALL_TIME,), bad=("time", "see note", 0.04), **settings):
     """Ten events for each treated patient. A time in 25 is unreadable, which touches a third."""
     rows = ROWS.assign(mrn=ROWS.index)
     events = rows.loc[rows.index[IS_TREATED].repeat(10), ["mrn", "time"]].astype(str)
-    is_bad = np.random.default_rng(2).random(len(events)) < 0.04
-    spoilt("time", is_bad, "see note", events).to_csv(folder / "events.csv", index=False)
+    is_bad = np.random.default_rng(2).random(len(events)) < bad[2]
+    spoilt(bad[0], is_bad, bad[1], events).to_csv(folder / "events.csv", index=False)
     rows.to_csv(folder / "scores.csv", index=False)
     columns = COLUMNS | {"patient": "mrn", "treated": "treated" if kind == "outcome" else None}
     settings |= {"columns": columns, "follow_up": "1d", "outcome_follow_up": "1d"}
@@ -125,12 +137,22 @@ def with_events(kind, folder, windows=(ALL_TIME,), **settings):
 
 
 @pytest.mark.parametrize("kind", ["treatment", "outcome"])
-def test_a_few_unreadable_events_that_touch_many_patients_stop_the_count(kind, tmp_path):
-    with pytest.raises(SourceError, match=f'events.{kind}.time.*biases.*"time=see note"'):
-        with_events(kind, tmp_path)
-    result = with_events(kind, tmp_path, reading={"missing_values": "time=see note"})
+@pytest.mark.parametrize("value", ["see note", ""])
+def test_a_few_unreadable_events_that_touch_many_patients_stop_the_count(kind, value, tmp_path):
+    bad, code = ("time", value, 0.04), f"time={value or 'blank'}"
+    with pytest.raises(SourceError, match=f"events.{kind}.time.*biases.*{code}"):
+        with_events(kind, tmp_path, bad=bad)
+    result = with_events(kind, tmp_path, bad=bad, reading={"missing_values": code})
     tally = result.windows[0].tally()
     assert (tally.outcomes if kind == "outcome" else tally.treated).sum() == IS_TREATED.sum()
+
+
+def test_events_with_no_patient_stop_the_count_until_they_are_declared(tmp_path):
+    bad = "mrn", "", 0.1
+    with pytest.raises(SourceError, match=r"events.treatment.patient.*is blank.*mrn=blank"):
+        with_events("treatment", tmp_path, bad=bad)
+    result = with_events("treatment", tmp_path, bad=bad, reading={"missing_values": "mrn=blank"})
+    assert result.events["treatment events with no patient"] > 0
 
 
 def test_old_unreadable_events_do_not_stop_a_running_model(tmp_path):

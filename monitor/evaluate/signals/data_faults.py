@@ -121,9 +121,11 @@ def _rejections(
     # Rows whose treatment cannot be read may all be from one arm, so far fewer of them matter.
     unread = [sum(n for why, n in counts.rejected.items() if "treat" in why) for counts in seen]
     treated = sum(counts.tally().total_treated for counts in seen[:usual]) if any(unread) else 0
-    if share := treated / max(rows[:usual].sum(), 1):
-        least = min(share, 1 - share) * ARM_JUMP
-        jumped |= _jumps(np.array(unread), rows, usual, least, model)[0]
+    # One such treatment takes all a stay's scores with it, so they are counted in patients.
+    each = max(sum(usable), 1) / max(sum(counts.tally().total for counts in seen), 1)
+    lost, patients = (np.rint(np.divide(n, each)).astype(int) for n in (unread, rows))
+    if share := treated / max(patients[:usual].sum(), 1):
+        jumped |= _jumps(lost, patients, usual, min(share, 1 - share) * ARM_JUMP, model)[0]
     # Where the rejected rows are known to bias a window, any clear rise in them is a fault.
     is_biased = np.array([counts.has_biased_rejections for counts in seen])
     if is_biased.any():

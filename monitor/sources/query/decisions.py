@@ -105,7 +105,8 @@ class Decisions:
         is_single = "score" in roles and context.kind(roles["score"]) is ColumnType.REAL
         self.bins = Bins(required.cohort.scale, self.study.cutoffs, is_single)
         numbered = [(test, int_literal(number)) for number, test in enumerate(self._conditions, 1)]
-        self.reason = let(case(*numbered, else_=int_literal(0)))
+        # A row's own reason; `reason` goes on to those that depend on the patient's other rows.
+        self.reason = self.own_reason = let(case(*numbered, else_=int_literal(0)))
         self.place = let(self._place_among(request.windows))
         self.visits: Visits | None = None
         self.version = self._read_version() if "version" in roles else None
@@ -292,7 +293,7 @@ class Decisions:
         assert self.time is not None and self.patient is not None
         context, day, versions = self.context, self.time.day, request.versions
         let, left_out = context.let, {}
-        was_rejected = self.reason != int_literal(0)
+        self.waited = treatment - self.time.earliest
         if versions:
             first_day, first_place = (
                 let(func.min(value).over(partition_by=[self.patient, self.reason]))
@@ -314,7 +315,7 @@ class Decisions:
         self.stay_is_counted = one_if(is_left_out) == int_literal(0)
         self.crossings = Crossings.of(scores, self.bins, self.stay_is_counted)
         by = [self.reason, self.place, day, *self.crossings, context.any_unparsed()]
-        scores.merge_others(keeps=was_rejected, flag=self.outcome, by=by)
+        scores.merge_others(keeps=self.own_reason != int_literal(0), flag=self.outcome, by=by)
         if self.study.events.outcome:
             self.outcome = self._join_outcome(request.outcomes_before)
         self.stays = stays = Stays(scores, self.outcome)

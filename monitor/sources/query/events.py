@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Select, and_, case, column, func, select
+from sqlalchemy import Select, and_, case, column, false, func, select
 
 from monitor.sources.cleaning.context import CleaningContext
 from monitor.sources.cleaning.patients import as_join_text, patient_key
@@ -24,7 +24,7 @@ class EventRows:
         self.times = Times(context, [self.time_ref], scores.rules)
         self.time = self.times.read(self.time_ref)
         self.is_dated = and_(self.time.day.is_not(None), ~self.time.is_placeholder)
-        self.is_unreadable = and_(self.time.day.is_(None), ~context.is_missing(self.time_ref))
+        self.is_unreadable = and_(self.time.day.is_(None), ~self._is_declared_missing())
         if relation.malformed is not None:
             is_malformed = func.coalesce(context.let(relation.malformed), 0) > int_literal(0)
             self.is_dated &= ~is_malformed
@@ -35,6 +35,15 @@ class EventRows:
         self._are_integers = kinds == {ColumnType.INTEGER}
         self.key = self._key(context, self.patient_ref)
         self.score_key = self._key(self.scores, self._person)
+
+    def _is_declared_missing(self) -> Condition:
+        """An event with a blank time happened all the same, unless the user says otherwise."""
+        context, codes = self.context, self.context.missing_codes(self.time_ref)
+        if not codes:
+            return false()
+        if "" in codes:
+            return context.is_missing(self.time_ref)
+        return context.let(one_if(context.is_one_of(self.time_ref, codes))) == int_literal(1)
 
     def _key(self, context: CleaningContext, ref: ColumnRef) -> Value:
         key = patient_key(context, ref)

@@ -11,6 +11,8 @@ from monitor.sources.engines.expressions import int_literal, one_if
 from monitor.sources.query import decisions as reason
 from monitor.sources.query.events import EventRows
 from monitor.sources.query.plan import WINDOW, WINDOW_INDEX, Aggregate, Plan
+from monitor.sources.query.rejected_stays import stays_by_rejection
+from monitor.sources.tallies.event_counts import unreadable_events_error
 from monitor.sources.tallies.fetch import QueryResult
 from monitor.sources.tallies.offending_values import (
     codes_among,
@@ -69,21 +71,18 @@ class Bias(NamedTuple):
 
 def find_bias(plan: Plan, row_counts: RowCounts, treated_share: float) -> Bias:
     """Takes a second query, but only if there are enough rejected rows to matter."""
-    is_stream = plan.decisions.study.is_stream
-    # A stream loses a stay only through its treatment: a rejected score leaves the stay's others.
-    checked = [phrase for phrase, role in ROLES.items() if role == "treated_at" or not is_stream]
-    rejected = np.sum([row_counts.by_window(phrase) for phrase in checked], axis=0)
+    rejected = np.sum([row_counts.by_window(phrase) for phrase in ROLES], axis=0)
     harmless = min(MAX_LOG_ODDS_SHIFT * min(treated_share, 1 - treated_share), MAX_SHARE_SHIFT)
-    if is_stream:  # these counts are of scores, and do not show how many stays are lost
-        harmless = 0
+    if plan.decisions.stays:  # the totals are of scores, and one score can spoil a stay
+        harmless *= row_counts.counted / max(row_counts.total, 1)
     may_matter = (rejected >= STRAY_ROWS) & (rejected > harmless * row_counts.window_totals)
-    in_all = sum(map(row_counts.rows, checked))
+    in_all = sum(map(row_counts.rows, ROLES))
     if not row_counts.counted or not (
         may_matter.any() or in_all >= max(STRAY_ROWS, harmless * row_counts.total)
     ):
         return Bias()
     index, phrases, rows = _fetch(plan, len(rejected))
-    is_kept, is_rejected = phrases == "", np.isin(phrases, checked)
+    is_kept, is_rejected = phrases == "", np.isin(phrases, list(ROLES))
 
     def differs(cells: Bools, left_out: Bools = is_rejected) -> str | None:
         return difference(rows.where(cells & is_kept), rows.where(cells & left_out))
@@ -124,6 +123,20 @@ def _declared(plan: Plan) -> list[str]:
 
 def _fetch(plan: Plan, windows: int) -> tuple[Floats, np.ndarray, Rows]:
     """Each cell's window, its reason for rejection if any, and its rows."""
+    decisions = plan.decisions
+    index, reasons, band, treated, n = _stay_cells(plan) if decisions.stays else _row_cells(plan)
+    # Excluded rows count as kept, since some of the rejected ones would have been excluded too.
+    names = ["", *(one.phrase if one.kind == "rejected" else "" for one in decisions.reasons)]
+    phrases = np.array(names)[reasons.astype(int)]
+    treated = np.where(treated >= 0, treated, np.nan)
+    if "treated" not in decisions.required.roles:
+        treated[np.isnan(index) | (phrases == reason.TREATMENT_MISSING)] = np.nan
+        treated[np.isin(phrases, _PROBABLY_TREATED)] = 1
+    keep = ~((index < 0) | (index >= windows))
+    return index[keep], phrases[keep], Rows(band, treated, n).where(keep)
+
+
+def _row_cells(plan: Plan) -> list[Floats]:
     decisions, context = plan.decisions, plan.context
     score_bin = context.let(decisions.bins.number(context.sql, decisions.score))
     keys = {
@@ -131,33 +144,27 @@ def _fetch(plan: Plan, windows: int) -> tuple[Floats, np.ndarray, Rows]:
         "bias_band": case((decisions.score.is_not(None), decisions.bins.for_survival(score_bin))),
         "bias_treated": decisions.treated,
     }
-    if decisions.stays:
-        keys["bias_is_first"] = one_if(decisions.stays.is_first)
     plan.columns |= keys
     aggregate = Aggregate((WINDOW_INDEX, *keys), ("n",))
     table = QueryResult(plan, only=[aggregate])[aggregate]
-    index, treated = table[WINDOW_INDEX], table["bias_treated"]
-    # Excluded rows count as kept, since some of the rejected ones would have been excluded too.
-    names = ["", *(one.phrase if one.kind == "rejected" else "" for one in decisions.reasons)]
-    phrases = np.array(names)[table["bias_reason"].astype(int)]
-    treated = np.where(treated >= 0, treated, np.nan)
-    if "treated" not in decisions.required.roles:
-        treated[np.isnan(index) | (phrases == reason.TREATMENT_MISSING)] = np.nan
-        treated[np.isin(phrases, _PROBABLY_TREATED)] = 1
-    keep = ~((index < 0) | (index >= windows))
-    if decisions.stays:
-        keep &= table["bias_is_first"] == 1
-    return index[keep], phrases[keep], Rows(table["bias_band"], treated, table["n"]).where(keep)
+    return [table[name] for name in (*aggregate.keys, "n")]
+
+
+def _stay_cells(plan: Plan) -> list[Floats]:
+    checked = [n for n, one in enumerate(plan.decisions.reasons, 1) if one.phrase in ROLES]
+    rows = plan.context.relation.rows(stays_by_rejection(plan.decisions, checked))
+    return list(np.array(rows, dtype=float).reshape(-1, 5).T)
 
 
 def _error(plan: Plan, phrase: str, how: str) -> SourceError:
     decisions, context, role = plan.decisions, plan.context, ROLES[phrase]
-    finding = f'The rows rejected as "{phrase}" {how}'
+    rows = "stays whose last score before any treatment is" if decisions.stays else "rows"
+    finding = f'The {rows} rejected as "{phrase}" {how}'
     if phrase in _PROBABLY_TREATED:
         finding = f'The rows rejected as "{phrase}" may be many of the treated'
     finding += ", so leaving them out biases the result."
     if phrase == reason.EVENT_UNREADABLE:
-        return _events_error(plan, "treatment", finding)
+        return unreadable_events_error(EventRows("treatment", decisions.times), finding)
     if role is None:
         return context.errors.error("source.file", f"{finding} {BAD_ROWS_ADVICE}")
     ref = decisions.required.roles[role]
@@ -167,7 +174,7 @@ def _error(plan: Plan, phrase: str, how: str) -> SourceError:
             f'The rows in which "{ref.name}" is missing {how}. The result describes the rest.',
         )
     values = values_where(
-        context, ref, decisions.reason == int_literal(decisions.number_of(phrase))
+        context, ref, decisions.own_reason == int_literal(decisions.number_of(phrase))
     )
     codes = ["blank"] if phrase in _MISSING else codes_among(values) or ["VALUE"]
     advice = f"or, to leave them out knowingly, set {missing_setting(context, ref, codes)}."
@@ -179,28 +186,17 @@ def _error(plan: Plan, phrase: str, how: str) -> SourceError:
     )
 
 
-def _events_error(plan: Plan, kind: str, finding: str) -> SourceError:
-    events = EventRows(kind, plan.decisions.times)
-    context, ref = events.context, events.time_ref
-    values = values_where(context, ref, events.is_unreadable)
-    setting = missing_setting(context, ref, codes_among(values) or ["VALUE"])
-    return context.errors.error(
-        ref.key,
-        f'{finding} See "{ref.name}". {described(values)} Fix those values or, to ignore those '
-        f"events, set {setting}.",
-    )
-
-
 def find_outcome_bias(plan: Plan, row_counts: RowCounts, outcomes: int) -> Bias:
     """One unreadable event makes a patient's outcome unknown, though they probably had it."""
     lost = row_counts.rows(reason.OUTCOME_UNREADABLE)
     if not plan.decisions.study.events.outcome or lost <= max(STRAY_ROWS, STRAY_SHARE * outcomes):
         return Bias()
     finding = (
-        "Many of the patients with the outcome have an event whose time cannot be read, so leaving "
-        "them out biases the outcome figures."
+        "Many of the patients with the outcome have an event whose time is blank or cannot be "
+        "read, so leaving them out biases the outcome figures."
     )
-    return Bias(error=_events_error(plan, "outcome", finding), must_stop=True)
+    events = EventRows("outcome", plan.decisions.times)
+    return Bias(error=unreadable_events_error(events, finding), must_stop=True)
 
 
 def find_survival_bias(plan: Plan, row_counts: RowCounts) -> Bias:

@@ -132,7 +132,8 @@ def tallied(frame):
 def new_versions(seeds):
     """A year of baseline, three of monitoring, and a new version after three months of them."""
     model, figures = versions.model_of(), Figures()
-    cases = {"alone": {}, "reordered": {"noise": 0.4}, "then a fall": {"falls_from": 21}}
+    cases = {"alone": {}, "reordered": {"noise": 0.4}, "much reordered": {"noise": 1.0}}
+    cases |= {"then a fall": {"falls_from": 21}, "both": {"noise": 0.4, "falls_from": 21}}
     for seed in seeds:
         for name, case in cases.items():
             months = 25 if "falls_from" in case else 48

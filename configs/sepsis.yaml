@@ -16,4 +16,4 @@ models:
     groups: [ward]
     baseline: {start: 2024-01-01, end: 2025-01-01}
     operating_point: 6%
-    guidelines: [4%, 10%]        # other cut-offs, to see how often each would alert
+    guidelines: [7.5%]           # a cut-off to compare, besides the round ones

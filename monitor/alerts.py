@@ -34,6 +34,8 @@ class Event(StrEnum):
 
 ENDINGS = (Event.WITHDRAWN, Event.ACCEPTED, Event.LAPSED, Event.RESOLVED)
 _OF_PRACTICE = (SignalKind.DRIFT, SignalKind.EARLY_DRIFT, SignalKind.SUBGROUP_DRIFT)
+# These report an event, not a condition: each is told once, with no reminder and no ending.
+_NEWS = (SignalKind.NEW_VERSION,)
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,8 @@ def advance(
     unsettled = [
         replace(a, notified_at=a.notified_at and min(a.notified_at, now)) for a in unsettled
     ]
-    is_open = {(alert.kind, alert.level) for alert in unsettled if alert.resolved_at is None}
-    alerts = [
-        alert
-        if alert.resolved_at or (alert.kind, alert.level) in signals
-        else replace(alert, resolved_at=now, settled=alert.notified_at is None)
-        for alert in unsettled
-    ]
+    alerts = [_ended(a, signals.get((a.kind, a.level)), now) or a for a in unsettled]
+    is_open = {(alert.kind, alert.level) for alert in alerts if alert.resolved_at is None}
     alerts += [Alert(*key, s.raised, now) for key, s in signals.items() if key not in is_open]
     if not can_notify:
         return alerts, []
@@ -114,6 +111,14 @@ def _worst_first(notices: Sequence[Notice]) -> list[Notice]:
     return sorted(notices, key=lambda n: (rank[n.event], rank[n.alert.kind]))
 
 
+def _ended(alert: Alert, signal: Signal | None, now: datetime) -> Alert | None:
+    """An open alert ends with its signal. News also ends when there is later news."""
+    is_news = alert.kind in _NEWS
+    if alert.resolved_at or (signal and not (is_news and signal.raised > alert.since)):
+        return None
+    return replace(alert, resolved_at=now, settled=is_news or alert.notified_at is None)
+
+
 def _ending(alert: Alert, verdicts: Signals, accepted_through: date) -> Event:
     if alert.kind in _OF_PRACTICE and alert.since <= accepted_through:
         return Event.ACCEPTED
@@ -126,4 +131,6 @@ def _due(alert: Alert, now: datetime, remind_every: timedelta, confirmed: bool) 
     if alert.notified_at is None:
         return Event.CONFIRMED if alert.kind is SignalKind.DRIFT and confirmed else Event.RAISED
     overdue = remind_every and now - alert.notified_at >= remind_every
-    return Event.REMINDER if overdue and not alert.acknowledged_at else None
+    return (
+        Event.REMINDER if overdue and not (alert.acknowledged_at or alert.kind in _NEWS) else None
+    )

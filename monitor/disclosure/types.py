@@ -106,6 +106,7 @@ class Availability(StrEnum):
     OK = "ok"
     SUPPRESSED = "suppressed"
     NEARLY_ALL_TREATED = "nearly_all_treated"
+    NOT_APPLICABLE = "not_applicable"  # without treatment, in a stream
     # See `Unavailable`.
     NO_HORIZON = "no_horizon"
     NOT_COUNTED = "not_counted"
@@ -126,3 +127,20 @@ class DisclosedPerformance:
     cutoff: float | None
     # By name. One that is undefined, or suppressed, is left out.
     measures: Mapping[str, Estimate] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DisclosedBurden:
+    """A stream's alerts at one cut-off."""
+
+    kind: str  # "operating_point", "guideline" or "candidate"
+    cutoff: float
+    alerted_share: float | None  # of stays
+    alerts_per_100_days: float | None
+    # Medians and quartiles, from a stay's first alert, among those in which the event followed.
+    hours_to_treatment: float | None
+    hours_to_treatment_q1: float | None
+    hours_to_treatment_q3: float | None
+    hours_to_outcome: float | None
+    hours_to_outcome_q1: float | None
+    hours_to_outcome_q3: float | None

@@ -1,6 +1,6 @@
 """What one period says about practice, and how two periods differ. Fits are made on first use."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from monitor.config.model import Study
@@ -76,10 +76,13 @@ class Contrast:
     def at_equal_risk(self) -> Comparison | None:
         """Thresholds follow the patient mix, so only this may be read as a change in practice."""
         earlier, later, study = self.earlier.period, self.later.period, self.later.study
-        return compare_at_equal_risk(
+        found = compare_at_equal_risk(
             earlier.by_window(),
             later.by_window(),
             study.scale,
             study.cutoffs,
             panels=(earlier.panels(), later.panels()),
         )
+        if found and earlier.windows[-1].version != later.windows[-1].version:
+            return replace(found, p_value=found.shift_p_value)  # as in the drift test
+        return found

@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from datetime import date
 from itertools import groupby, pairwise
 
-from monitor.counts import Period, WindowCounts
-from monitor.stats.rank_matching import RankMatch
+from monitor.counts import MISSING, Period, WindowCounts
+from monitor.stats.rank_matching import RankMatch, largest_gap
 from monitor.stats.tally import Tally, pool
 
 # Ranks are matched on this many patients on each side of a change, or else on a year's. More would
 # lean harder on the assumption that the patient mix held.
 PATIENTS_TO_MATCH = 6_000
 MAX_DAYS_TO_MATCH = 366
+SHARE_HOLDS = 1 / 3  # if it moves by under this part of the change at equal score
+# Between two distribution functions. The second is Kolmogorov and Smirnov's, for p = 0.001.
+MIN_SCORE_GAP, CLEAR_GAP = 0.02, 1.95
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,26 @@ def on_one_scale(windows: Sequence[WindowCounts]) -> tuple[list[WindowCounts], l
         bins = pool(counts.record_highs for counts in new)
         match = RankMatch(_nearest(old[::-1]), _nearest(new), bins)
         is_matched = bool(match.old.total and match.new.total and match.is_close)
-        changes.append(
-            VersionChange(new[0].window.start, str(old[0].version), str(new[0].version), is_matched)
-        )
+        before, after = (run[0].version or MISSING for run in (old, new))
+        changes.append(VersionChange(new[0].window.start, before, after, is_matched))
         done = [_matched(counts, match if is_matched else None) for counts in done] + new
     return done, changes
+
+
+def may_be_rescaled(earlier: Period, later: Period, practice_per_1000: float) -> bool:
+    """Whether the scores moved while the share treated held, as when a model changes unannounced.
+
+    Tallies cannot tell that from other patients who are treated by another rule.
+    """
+    before, after = earlier.tally(), later.tally()
+    patients = 1 / (1 / before.total + 1 / after.total)
+    was, now = before.total_treated / before.total, after.total_treated / after.total
+    by_chance = 3 * (was * (1 - was) / patients) ** 0.5
+    if abs(now - was) > max(by_chance, abs(practice_per_1000) / 1000 * SHARE_HOLDS):
+        return False
+    # A stream's peaks depend on treatment. Its first scores do not.
+    gap = largest_gap(*(t.moves.first_scores() if t.moves else t for t in (before, after)))
+    return gap > max(MIN_SCORE_GAP, CLEAR_GAP / patients**0.5)
 
 
 def _runs(windows: Sequence[WindowCounts]) -> list[list[WindowCounts]]:
@@ -63,6 +81,7 @@ def _matched(counts: WindowCounts, match: RankMatch | None) -> WindowCounts:
     return replace(
         counts,
         is_matched=True,
+        alerts=None,  # they were counted at cut-offs on the old scale
         tallies={level: match.tally(tally) for level, tally in counts.tallies.items()},
         panels={level: match.panels(panels) for level, panels in counts.panels.items()},
         outcome_tallies={level: match.tally(t) for level, t in counts.outcome_tallies.items()},

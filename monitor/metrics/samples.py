@@ -49,6 +49,7 @@ def of_results(health: Health, zone: tzinfo) -> Samples:
             samples += _at_cutoff(summary.at_operating_point, "operating_point")
         for label, at in {f"{at.cutoff:.12g}": at for at in summary.at_guidelines}.items():
             samples += _at_cutoff(at, label)
+        samples += _burden(summary)
     return _labelled(samples, health.model)
 
 
@@ -138,6 +139,18 @@ def _at_cutoff(at: DisclosedCutoff, cutoff: str) -> Samples:
     yield Sample("flagged_ratio", at.flagged_share, {"cutoff": cutoff})
     yield Sample("flagged_untreated_ratio", at.flagged_untreated_share, {"cutoff": cutoff})
     yield Sample("unflagged_treated_ratio", at.unflagged_treated_share, {"cutoff": cutoff})
+
+
+def _burden(summary: Summary) -> Samples:
+    for at in summary.burden:
+        labels = {"cutoff": at.kind if at.kind == "operating_point" else f"{at.cutoff:.12g}"}
+        yield Sample("stays_alerted_ratio", at.alerted_share, labels)
+        yield Sample("alert_rate", at.alerts_per_100_days, labels)
+        for event in ("treatment", "outcome"):
+            for quartile, suffix in enumerate(("_q1", "", "_q3"), 1):
+                hours = getattr(at, f"hours_to_{event}{suffix}")
+                own = labels | {"quartile": str(quartile)}
+                yield Sample(f"alert_to_{event}_seconds", hours and round(3600 * hours), own)
 
 
 def _subgroups(summary: Summary, health: Health) -> Samples:

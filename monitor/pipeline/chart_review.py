@@ -40,6 +40,14 @@ def chart_review(
     if span.days <= 0:
         raise MonitorError(f"That period holds no closed day; the last is {closed[-1].last_day}.")
 
+    # The cut-offs are on the headline's scale, which an earlier version's scores are not.
+    for change in stored.findings.version_changes[-1:]:
+        if span.start < change.day:
+            raise MonitorError(
+                f"Scores before {change.day} are on the scale of version {change.before}. "
+                "Give --from that day or a later one."
+            )
+
     equation = headline.fit().equation
 
     def edge(typed: str | None, chance: float) -> float | None:

@@ -83,7 +83,7 @@ class Results:
     def burden(self) -> Table[BurdenRow]:
         """How often a stream alerts at each cut-off in each period, and how early."""
         rows = (
-            burden_rows(period_fields(self._findings, label, practice.period.span), practice)
+            burden_rows(period_fields(self._findings, label, practice.period), practice)
             for label, practice in self._periods
         )
         return Table(BurdenRow, chain.from_iterable(rows))
@@ -92,7 +92,7 @@ class Results:
     def impact(self) -> Table[ImpactRow]:
         """The jump in treatment, and in the outcome, at each operating point in each period."""
         rows = (
-            impact_rows(period_fields(self._findings, label, practice.period.span), practice)
+            impact_rows(period_fields(self._findings, label, practice.period), practice)
             for label, practice in self._progress(self._periods)
         )
         return Table(ImpactRow, chain.from_iterable(rows))
@@ -101,9 +101,7 @@ class Results:
     def subgroups(self) -> Table[SubgroupRow]:
         """Each level against its group's reference level, at equal risk."""
         rows = (
-            subgroup_rows(
-                period_fields(self._findings, label, practice.period.span), practice, outcomes
-            )
+            subgroup_rows(period_fields(self._findings, label, practice.period), practice, outcomes)
             for label, practice, outcomes in self._variation_periods
         )
         return Table(SubgroupRow, chain.from_iterable(rows))
@@ -112,7 +110,7 @@ class Results:
     def clinicians(self) -> Table[ClinicianRow]:
         """Each clinician's tendency to treat at equal risk."""
         rows = (
-            clinician_rows(period_fields(self._findings, label, practice.period.span), practice)
+            clinician_rows(period_fields(self._findings, label, practice.period), practice)
             for label, practice, _ in self._variation_periods
         )
         return Table(ClinicianRow, chain.from_iterable(rows))

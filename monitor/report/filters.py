@@ -117,6 +117,12 @@ def duration(length: timedelta) -> str:
     return f"{amount:,} {unit}{'' if amount == 1 else 's'}"
 
 
+def hours(length: float) -> str:
+    """Under one, in minutes."""
+    amount, unit = (max(round(length * 60), 1), "minute") if length < 1 else (length, "hour")
+    return f"{number(amount, 2)} {unit}{'' if amount == 1 else 's'}"
+
+
 def _edge(when: date) -> str:
     return str(when.year) if (when.month, when.day) == (1, 1) else day(when)
 
@@ -140,6 +146,6 @@ _OF_NUMBERS = (
     three_digits,
     p_value,
 )
-FILTERS = (*_OF_NUMBERS, eve, span, duration)
+FILTERS = (*_OF_NUMBERS, eve, span, duration, hours)
 # Templates convert an instant to the model's zone before they call these.
 OF_INSTANTS = (day, moment, local_date)

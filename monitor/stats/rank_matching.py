@@ -13,6 +13,16 @@ from monitor.stats.tally import MEASURES, Floats, Ints, Moves, Tally
 MAX_MISMATCH = 0.04
 
 
+def largest_gap(one: Tally, other: Tally) -> float:
+    """Between their distribution functions."""
+    edges = np.union1d(one.low, other.low)
+    first, second = (
+        np.cumsum([0, *side.n])[np.searchsorted(side.low, edges, side="right")] / side.total
+        for side in (one, other)
+    )
+    return float(np.abs(first - second).max())
+
+
 @dataclass(frozen=True, eq=False)
 class RankMatch:
     """From the patients just before a change of version, and those just after it."""
@@ -45,11 +55,7 @@ class RankMatch:
 
     @property
     def is_close(self) -> bool:
-        def below(tally: Tally) -> Floats:
-            reached = np.searchsorted(tally.low, self.bins.low, side="right")
-            return np.asarray(np.cumsum([0, *tally.n])[reached] / tally.total)
-
-        gap = np.abs(below(self.tally(replace(self.old, moves=None))) - below(self.new)).max()
+        gap = largest_gap(self.tally(replace(self.old, moves=None)), self.new)
         return bool(gap <= MAX_MISMATCH + 1 / np.sqrt(min(self.old.total, self.new.total)))
 
     def _nearest(self, scores: Floats) -> Ints:

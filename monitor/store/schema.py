@@ -19,7 +19,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -192,4 +192,5 @@ published_history = Table(
     Column("rate_threshold_low", Double),
     Column("rate_threshold_high", Double),
     Column("rate_threshold_status", Text, nullable=False),
+    Column("version", Text),
 )

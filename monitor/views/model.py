@@ -11,6 +11,7 @@ from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import PeriodFits
 from monitor.evaluate.signals.types import CannotJudge, SignalKind, Signals
 from monitor.evaluate.trend import pooling_unit
+from monitor.evaluate.versions import may_be_rescaled
 from monitor.stats.confusion import USUAL_MEASURES
 from monitor.stats.outcomes import Basis
 from monitor.stats.tally import pool
@@ -86,7 +87,9 @@ class View:
     def burden(self) -> Burden | None:
         """A stream's alerts, in the headline's period."""
         current = self._findings.current
-        return burden(current, self._findings.outcomes, self._rule) if current else None
+        return current and burden(
+            current, self._findings.outcomes, self._rule, self.operating_point
+        )
 
     @cached_property
     def contrasts(self) -> dict[str, Compared]:
@@ -98,6 +101,15 @@ class View:
             for c in set(found.values())
         }
         return {name: shown[contrast] for name, contrast in found.items()}
+
+    @cached_property
+    def may_be_rescaled(self) -> bool:
+        """Whether a change in the score itself could explain the headline's change in practice."""
+        pair = self._findings.contrasts.get("baseline" if self.is_monitored else "split")
+        if not (pair and pair.at_equal_risk):
+            return False
+        practice = pair.at_equal_risk.practice_per_1000.value
+        return may_be_rescaled(pair.earlier.period, pair.later.period, practice)
 
     @cached_property
     def marks(self) -> list[Mark]:

@@ -35,7 +35,7 @@ def performance_table(
             *level,
             basis,
             basis is leading,
-            _availability(seen[level], bases[basis][level]),
+            _availability(seen[level], bases[basis][level], study),
             rule.count(period.tally(level).total) if level in sizes else None,
             cutoff,
             measures[basis].get(level, {}),
@@ -45,12 +45,14 @@ def performance_table(
     ]
 
 
-def _availability(seen: Performance, own: Performance | None) -> Availability:
+def _availability(seen: Performance, own: Performance | None, study: Study) -> Availability:
     if seen.unavailable:
         return Availability(seen.unavailable)
     if seen.is_suppressed or (own and own.is_suppressed):
         return Availability.SUPPRESSED
-    return Availability.OK if own else Availability.NEARLY_ALL_TREATED
+    if own:
+        return Availability.OK
+    return Availability.NOT_APPLICABLE if study.is_stream else Availability.NEARLY_ALL_TREATED
 
 
 def _measures(

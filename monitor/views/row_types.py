@@ -1,7 +1,7 @@
 """The flat, typed rows that `analyze`, `history` and the Python API give."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import date
 from typing import Any, overload
 
@@ -15,7 +15,7 @@ class Table[R: PeriodRow](Sequence[R]):
     """Rows of one type. None stands for no value, or for a suppressed one."""
 
     def __init__(self, kind: type[R], rows: Iterable[R]) -> None:
-        self.columns = [field.name for field in fields(kind)]
+        self.columns = [one.name for one in sorted(fields(kind), key=lambda one: one.kw_only)]
         self._rows = list(rows)
 
     @overload
@@ -44,6 +44,8 @@ class PeriodRow:
     start: date | None
     end: date | None  # exclusive
     period: str
+    # The model's, on whose scale the row's scores are. It is the last column.
+    version: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import PeriodFits
 from monitor.evaluate.signals.types import SignalKind, Signals
 from monitor.views.model import headline_performance
+from monitor.views.performance.alert_burden import burden
 from monitor.views.performance_table import performance_table
 from monitor.views.row_types import threshold_fields
 from monitor.views.summary import DisclosedLevel, Summary
@@ -27,6 +28,7 @@ def summarize(findings: Findings) -> Summary:
     effect = AlertEffect.of(findings)
     jump = rule.jump(effect.now.treatment) if effect else None
     outcome = effect.with_outcomes.outcome if effect and effect.with_outcomes else None
+    alerts = current and burden(current, outcomes, rule, point)
     return Summary(
         study.scale,
         findings.form,
@@ -47,6 +49,7 @@ def summarize(findings: Findings) -> Summary:
         jump_status=jump.status if jump else None,
         treatment_jump=jump.size if jump else None,
         outcome_jump=rule.jump(outcome).size if outcome else None,
+        burden=alerts.cutoffs if alerts else (),
         performance=headline_performance(findings),
         performance_table=performance_table(outcomes, study, rule, point) if outcomes else (),
         cannot_judge={kind.value: reason for kind, reason in signals.cannot_judge.items()},
@@ -85,6 +88,7 @@ def history_rows(
             "drift": findings.drift_was_active(window),
             "data_fault": signals and signals.faults.get(window),
             "operating_point": practice.operating_point,
+            "version": practice.period.windows[-1].version,
         }
         rows.append(row)
     return rows

@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 from monitor.alerts import Alert
 from monitor.disclosure.types import (
+    DisclosedBurden,
     DisclosedContrast,
     DisclosedCutoff,
     DisclosedFit,
@@ -57,6 +58,7 @@ class Summary:
     jump_status: JumpStatus | None = None
     treatment_jump: Estimate | None = None
     outcome_jump: Estimate | None = None
+    burden: Sequence[DisclosedBurden] = ()  # of a stream
     held_back: Sequence[Window] = ()  # their newest counts wait to be seen again
 
 

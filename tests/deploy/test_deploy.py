@@ -7,7 +7,7 @@ import psycopg
 import pytest
 from ruamel.yaml import YAML
 
-from monitor.demo import hospital
+from monitor.demo import hospital, sepsis
 from monitor.metrics.catalog import HELP, PREFIX
 from monitor.store.schema import metadata
 from tests.support.daemon import Daemon, eventually
@@ -23,14 +23,18 @@ def read_yaml(name):
     return YAML(typ="safe").load(DEPLOY / name)
 
 
+def filled_in(query, model):
+    """As Grafana would send it, with its variables and macros filled in."""
+    query = query.replace("${model:doublequote}", f'"{model}"')
+    query = query.replace("${model:sqlstring}", f"'{model}'")
+    return re.sub(r"\$__timeFilter\((\w+)\)", r"\1 > '2000-01-01T00:00:00Z'", query)
+
+
 def queries(key):
-    """As Grafana would send them, with its variables and macros filled in."""
     for path in DASHBOARDS:
         for panel in json.loads(path.read_text())["panels"]:
-            for query in (target[key] for target in panel["targets"] if key in target):
-                query = query.replace("${model:doublequote}", f'"{MODEL}"')
-                query = query.replace("${model:sqlstring}", f"'{MODEL}'")
-                yield re.sub(r"\$__timeFilter\((\w+)\)", r"\1 > '2000-01-01T00:00:00Z'", query)
+            model = sepsis.NAME if "stream" in panel["title"] else MODEL
+            yield from (filled_in(one[key], model) for one in panel["targets"] if key in one)
 
 
 def test_every_rule_passes_its_case_and_has_a_runbook_entry():
@@ -66,6 +70,9 @@ def stack(tmp_path_factory, postgres):
     hospital.build(folder / "demo", 0)
     (folder / "monitor_password").write_text("scrape-password")
     config = read_yaml("config.yaml") | {"store": store, "listen": "127.0.0.1:0", "email": None}
+    stream = read_yaml(folder / "demo/threshold-monitor.yaml")["models"][sepsis.NAME]
+    stream["source"]["url"] = config["models"][MODEL]["source"]["url"]
+    config["models"][sepsis.NAME] = stream
     scraping = read_yaml("prometheus/prometheus.yml")
 
     def moved(settings):
@@ -79,7 +86,8 @@ def stack(tmp_path_factory, postgres):
         scraping = moved(scraping).replace("monitor:9742", daemon.url.removeprefix("http://"))
         with prometheus(folder, json.loads(scraping)) as query:
             daemon.logged("cycle_done")
-            eventually(lambda: query("increase(threshold_monitor_closed_windows[1h])"), "scrapes")
+            scraped = "increase(threshold_monitor_closed_windows[1h])"
+            eventually(lambda: len(query(scraped)) == len(config["models"]), "scrapes")
             yield query, store
 
 
@@ -107,6 +115,14 @@ def test_every_history_query_returns_data_to_the_reader(reader):
     assert answers and {len(rows) for rows in answers} == {48}
     for rows in answers:
         assert all(any(value is not None for value in column) for column in zip(*rows, strict=True))
+
+
+def test_the_dashboard_marks_a_change_of_version(reader):
+    dashboard = json.loads((DEPLOY / "grafana/dashboards/model.json").read_text())
+    (annotation,) = dashboard["annotations"]["list"]
+    for model, marks in ((sepsis.NAME, [(sepsis.UPGRADE, "Version 2")]), (MODEL, [])):
+        rows = reader.execute(filled_in(annotation["target"]["rawSql"], model))
+        assert [(time.date(), text) for time, text in rows] == marks
 
 
 def test_the_reader_can_see_nothing_else_and_change_nothing(reader):

@@ -6,6 +6,9 @@ import pytest
 import monitor
 from monitor.evaluate.signals.types import SignalKind
 from monitor.evaluate.variation import clinicians
+from monitor.report.text import first_screen
+from monitor.views.model import View
+from monitor.views.summarize import summarize
 from tests.support import wards
 
 
@@ -78,9 +81,39 @@ def test_the_report_gives_the_alerts_and_no_jump(frame, tmp_path):
     assert "What the alert does" not in page
 
 
+def test_the_rows_the_summary_and_the_first_screen_agree_on_the_alerts(frame):
+    rows = frame[frame.time < "2020-04-01"]
+    model, peaks = wards.model_of(3), rows.groupby("stay").score.max()
+    windows = wards.by_month(rows, model, 3)
+    findings = wards.findings_of(model, windows)
+    found = {at.cutoff: at for at in summarize(findings).burden}
+    assert [at.cutoff for at in found.values() if at.kind != "candidate"] == [0.1]
+    assert {0.08, 0.15, 0.2} < found.keys()
+    for cutoff, at in found.items():
+        assert at.alerted_share == pytest.approx((peaks >= cutoff).mean(), abs=0.004)
+    in_rows = {row.cutoff: row for row in analyzed(rows, operating_point=0.1).burden}
+    assert in_rows[0.1].alerts_per_100_days == found[0.1].alerts_per_100_days
+    said = f"In {found[0.1].alerted_share:.0%} of stays, and {found[0.1].alerts_per_100_days:g} "
+    assert said in " ".join(first_screen(View(findings)))
+
+    # A window that was counted before a cut-off was set says nothing of it.
+    later = wards.findings_of(wards.model_of(3, operating_point=0.12), windows)
+    assert 0.12 not in [at.cutoff for at in summarize(later).burden]
+
+
 def test_a_few_missing_scores_in_each_stay_are_no_data_fault(frame):
     model = wards.model_of(3)
     gappy = frame.assign(score=frame.score.mask(frame.index % 25 == 0))
     found = wards.findings_of(model, wards.by_month(gappy, model, 5))
     assert not found.signals.faults
     assert found.current.fit().majority.value == pytest.approx(0.2, abs=0.015)
+
+
+@pytest.mark.parametrize(("stays", "is_fault"), [(2, False), (30, True)])
+def test_unreadable_orders_are_weighed_by_the_stay(frame, stays, is_fault):
+    model, rows = wards.model_of(3), frame[frame.time < "2020-06-01"]
+    treated = rows[rows.ordered.between("2020-05-05", "2020-05-30")].stay.drop_duplicates()
+    is_lost = rows.stay.isin(treated.sample(stays, random_state=0))
+    ordered = rows.ordered.astype(str).mask(is_lost, "see note")
+    found = wards.findings_of(model, wards.by_month(rows.assign(ordered=ordered), model, 5))
+    assert [*found.signals.faults.values()] == [SignalKind.REJECTED_ROWS] * is_fault

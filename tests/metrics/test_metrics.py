@@ -7,7 +7,12 @@ import pytest
 
 from monitor.alerts import Alert
 from monitor.counts import EVERYONE, Level
-from monitor.disclosure.types import DisclosedContrast, DisclosedCutoff, DisclosedFit
+from monitor.disclosure.types import (
+    DisclosedBurden,
+    DisclosedContrast,
+    DisclosedCutoff,
+    DisclosedFit,
+)
 from monitor.evaluate.signals.types import SignalKind
 from monitor.metrics import exposition, of_results, of_state
 from monitor.metrics.catalog import HELP
@@ -47,6 +52,10 @@ SUMMARY = Summary(
     treatment_jump=Estimate(0.18, 0.13, 0.23),
     outcome_jump=Estimate(-0.01, -0.04, 0.02),
     performance={"auc": 0.75},
+    burden=[
+        DisclosedBurden("operating_point", 0.075, 0.2, 9.5, 0.5, 0.25, 2, 12, 4, 30),
+        DisclosedBurden("candidate", 0.2, 0.04, 1.5, *[None] * 6),
+    ],
     cannot_judge={"calibration_drift": "no_outcome_follow_up"},
 )
 DRIFT = Alert(SignalKind.DRIFT, EVERYONE, DAY, NOW)
@@ -64,6 +73,15 @@ def test_promtool_accepts_every_metric_and_no_series_comes_twice():
     promtool("check", "metrics", given=text)
     series = [line.rpartition(" ")[0] for line in text.splitlines() if line[0] != "#"]
     assert len(series) == len(set(series))
+
+
+def test_a_streams_alerts_are_exported_for_each_cut_off():
+    text, point = exported(), {"cutoff": "operating_point"}
+    assert value_in(text, "stays_alerted_ratio", **point) == 0.2
+    assert value_in(text, "alert_rate", cutoff="0.2") == 1.5
+    assert value_in(text, "alert_to_treatment_seconds", quartile="2", **point) == 1800
+    assert value_in(text, "alert_to_outcome_seconds", quartile="1", **point) == 4 * 3600
+    assert value_in(text, "alert_to_outcome_seconds", cutoff="0.2") is None
 
 
 def test_the_headline_gauge_has_exactly_its_two_labels():

@@ -73,21 +73,22 @@ def test_each_stay_counts_once_in_the_window_and_level_of_its_first_score(tables
     assert whole.panels().patients.sum() == len(stays)
 
 
-def test_alerts_and_outcomes_are_those_of_the_rows(tables, windows):
+@pytest.mark.parametrize("cutoff", [0.1, 0.07], ids=["operating point", "candidate"])
+def test_alerts_and_outcomes_are_those_of_the_rows(tables, windows, cutoff):
     frame = wards.with_orders(*tables[:2])
     frame = frame[frame.stay.isin(wards.intervals(frame).index)]
     frame = frame[frame.time <= frame.groupby("stay").time.transform("min") + pd.Timedelta("14D")]
     frame = frame.assign(moved=frame.stay.map(tables[2].set_index("stay").time))
     by_stay, parts = frame.groupby("stay"), [counts.alerts for counts in windows if counts.alerts]
-    alerts = frame[(frame.score >= 0.1) & ~(by_stay.score.shift() >= 0.1)]
-    assert total(parts, 0.1, Counted.ALERTS) == len(alerts)
-    assert total(parts, 0.1, Counted.STAYS) == alerts.stay.nunique()
+    alerts = frame[(frame.score >= cutoff) & ~(by_stay.score.shift() >= cutoff)]
+    assert total(parts, cutoff, Counted.ALERTS) == len(alerts)
+    assert total(parts, cutoff, Counted.STAYS) == alerts.stay.nunique()
     days = (by_stay.time.max() - by_stay.time.min()).sum() / pd.Timedelta("1D")
     assert sum(part.patient_days for part in parts) == pytest.approx(days, abs=0.01)
     first = alerts.drop_duplicates("stay")
     for what, event in ((Counted.TO_TREATMENT, first.ordered), (Counted.TO_OUTCOME, first.moved)):
         hours = ((event - first.time) / pd.Timedelta("1h")).loc[lambda hours: hours >= 0]
-        found = waits(parts, 0.1, what)
+        found = waits(parts, cutoff, what)
         assert found.n == len(hours)
         assert found.quartiles[1] == pytest.approx(hours.quantile(0.5, "lower"), rel=0.06)
 

@@ -68,6 +68,7 @@ def _fits(results: Results) -> None:
         f"{results.model}: learned thresholds with 95% intervals (* marks the selected form)",
         [
             "Period",
+            "Version",
             "Who",
             "Form",
             "n",
@@ -80,6 +81,7 @@ def _fits(results: Results) -> None:
         (
             [
                 formats.period(row),
+                "" if row.period.startswith("version") else row.version or "",
                 formats.level(Level(row.group, row.level)) if has_levels else "",
                 row.form + "*" * row.selected,
                 formats.count(row.n),
@@ -143,13 +145,15 @@ def _comparisons(results: Results) -> None:
 
 def _burden(results: Results) -> None:
     figures = ("alerts_per_100_days", "hours_to_treatment", "hours_to_outcome")
+    if not results.burden:
+        note(f"{results.model}: alerts are counted only for a stream, with `repeats: stream`.")
     grid(
         "Alerts (hours are medians, from a stay's first alert)",
         ["Period", "Cut-off", "Stays that alert", "Per 100 days", "To treatment", "To the outcome"],
         (
             [
                 formats.period(row),
-                results.scale.show(row.cutoff, 6),
+                f"{results.scale.show(row.cutoff, 6)} {row.kind.replace('_', ' ')}",
                 formats.share(row.alerted_share),
                 *(
                     "" if (value := getattr(row, name)) is None else f"{value:g}"

@@ -124,18 +124,21 @@ class BaselineTest:
     def directions(self) -> list[ScoreContrast]:
         position = self.strata.position
         points = [self.model.operating_point_on(counts.window.last_day) for counts in self.later]
+        # A new version reorders patients. That bends the curve by rank, but keeps its level.
+        versions = {counts.version for counts in self.baseline.windows}
+        is_same_version = np.array([{counts.version} == versions for counts in self.later], bool)
         other = 0.25 if self.model.operating_point else 0.4
         return [
             ScoreContrast(
                 "level", np.ones(len(position)), 0.5 if self.model.operating_point else 0.6
             ),
-            ScoreContrast("slope", position, other, is_slope=True),
+            ScoreContrast("slope", position, other, is_slope=True, in_force=is_same_version),
             *(
                 ScoreContrast(
                     "above_operating_point",
                     self.strata.flagged(point).astype(float),
                     other,
-                    in_force=np.array([given == point for given in points]),
+                    in_force=is_same_version & np.array([given == point for given in points], bool),
                 )
                 for point in sorted({point for point in points if point is not None})
             ),

@@ -12,14 +12,16 @@ NEWS_FOR = timedelta(days=45)
 WORDING = Wording(
     title="The model has a new version",
     test="a change of version",
-    explanation="From {{ facts.since | day }} the scores are version {{ facts.version }}'s, in "
-    "place of {{ facts.before }}'s, and thresholds are on its scale. "
-    "{% if facts.matched %}Practice is still compared with the baseline, by matching the scores' "
-    "ranks. That assumes the patient mix held over the change."
+    explanation="Version {{ facts.version }} has replaced version {{ facts.before }}, and from "
+    "{{ facts.since | day }} thresholds are on its scale. "
+    "{% if facts.matched %}Patients are matched to the baseline by the rank of their score, which "
+    "assumes that the patient mix held over the change. The number treated at equal rank is still "
+    "tested, but not the shape of the curve."
     "{% else %}Its scores cannot be matched to the earlier ones by rank.{% endif %}",
-    action="Check that the operating point still suits the new scale."
-    "{% if not facts.get('matched') %} Move the baseline to a period under the new version."
-    "{% endif %}",
+    action="Check that any operating point still suits the new scale. "
+    "{% if facts.get('matched') %}Once the new version has run steadily for some months, accept "
+    "those as the baseline, which restores the whole test."
+    "{% else %}Move the baseline to a period under the new version.{% endif %}",
 )
 
 

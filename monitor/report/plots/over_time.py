@@ -38,7 +38,10 @@ def threshold(view: View, role: str, axes: Axes) -> None:
         x, y = [middle(p.span) for p in beyond], [getattr(p.fit, role).value for p in beyond]
         axes.plot(x, y, "o", color=colour, mfc="white", markersize=4, label="Extrapolated")
     if usual is not None:
-        axes.axhline(usual, color=canvas.GREY, linewidth=1.1, label="Baseline's threshold")
+        # It is on the latest version's scale, so it starts where that does.
+        start, end = axes.get_xlim()
+        start = max([start, *(position(change.day) for change in view.version_changes)])
+        axes.hlines(usual, start, end, canvas.GREY, linewidth=1.1, label="Baseline's threshold")
     if points := view.operating_points:
         days = np.clip([*(position(point.since) for point in points), np.inf], *axes.get_xlim())
         values = [*(point.value for point in points), points[-1].value]
@@ -109,7 +112,8 @@ def _series(
     axes.fill_between(
         edges[:, [0, 1, 1]].ravel(), lows, highs, color=colour, alpha=0.2, linewidth=0
     )
-    breaks = np.searchsorted(middles, [position(span.start) for span in view.faults]).astype(int)
+    gaps = [*(span.start for span in view.faults), *(change.day for change in view.version_changes)]
+    breaks = np.searchsorted(middles, [*map(position, gaps)]).astype(int)
     line = (np.insert(values, breaks, np.nan) for values in (middles, band.value))
     axes.plot(*line, "o-", color=colour, linewidth=1, markersize=3, label=label)
     if (above := unreached | (band.value > high)).any():

@@ -16,6 +16,7 @@ from monitor.sources.engines.expressions import (
     one_if,
 )
 from monitor.sources.query.bins import Bins
+from monitor.stats.alert_burden import with_candidates
 
 
 def seconds(length: timedelta) -> Value:
@@ -85,7 +86,7 @@ class Crossings(NamedTuple):
 
 
 def cutoffs_reached(bins: Bins, score: Value, where: Condition) -> Value:
-    edges = [bins.least(cutoff) for cutoff in bins.cutoffs]
+    edges = [bins.least(cutoff) for cutoff in with_candidates(bins.cutoffs, bins.scale)]
     reached = edges_reached(score, edges)
     return case((and_(where, score.is_not(None)), reached), else_=int_literal(0))
 

@@ -104,7 +104,7 @@ class Assembly:
         order = np.argsort(table[WINDOW])
         for (window,), rows in _runs(table[WINDOW][order]):
             own = {name: column[order[rows]] for name, column in table.items()}
-            self._fields[window]["alerts"] = alert_counts(own, self.request.study.cutoffs)
+            self._fields[window]["alerts"] = alert_counts(own, self.plan.decisions.bins)
 
     def _groups_in(
         self, aggregate: Aggregate, pending: dict[str, tuple[GroupColumn, ...]]

@@ -6,7 +6,7 @@ from monitor.sources.query.bins import Bins
 from monitor.sources.query.stream_columns import MOVE_MEASURES
 from monitor.sources.tallies.fetch import ColumnArrays
 from monitor.stats.aggregates import PASSED
-from monitor.stats.alert_burden import AlertCounts, Counted
+from monitor.stats.alert_burden import AlertCounts, Counted, with_candidates
 from monitor.stats.tally import Floats, sum_by
 
 
@@ -21,9 +21,10 @@ def move_rows(table: ColumnArrays, bins: Bins) -> Floats:
     return np.column_stack([previous_low, low[rank], high[rank], *measures])
 
 
-def alert_counts(table: ColumnArrays, cutoffs: tuple[float, ...]) -> AlertCounts:
+def alert_counts(table: ColumnArrays, bins: Bins) -> AlertCounts:
     """From one window's cells."""
-    found, untimed = [np.empty((0, 4))], np.zeros(len(table["n"]))
+    cutoffs, untimed = with_candidates(bins.cutoffs, bins.scale), np.zeros(len(table["n"]))
+    found = [np.array([[cutoff, Counted.STAYS, 0, 0]]) for cutoff in cutoffs]
     for number, cutoff in enumerate(cutoffs):
         is_flagged = table["reached"] > number
         is_first = is_flagged & (table["most_reached"] <= number)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from monitor.counts import EVERYONE, Level
+from monitor.counts import EVERYONE, MISSING, Level, Period
 from monitor.disclosure.policy import for_analyst, for_analyst_counts
 from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import PeriodFits
@@ -24,9 +24,16 @@ Periods = Sequence[tuple[str, PeriodFits]]
 Progress = Callable[[Periods], Iterable[tuple[str, PeriodFits]]]
 
 
-def period_fields(findings: Findings, label: str, span: Window) -> dict[str, Any]:
-    start, end = _dates(span)
-    return {"model": findings.study.name, "start": start, "end": end, "period": label}
+def period_fields(findings: Findings, label: str, period: Period) -> dict[str, Any]:
+    (start, end), last = _dates(period.span), period.windows[-1]
+    version = findings.version_changes[-1].after if last.is_matched else last.version
+    return {
+        "model": findings.study.name,
+        "start": start,
+        "end": end,
+        "period": label,
+        "version": MISSING if version == "" else version,
+    }
 
 
 def fit_rows(findings: Findings, periods: Periods, progress: Progress) -> Iterator[FitRow]:
@@ -44,7 +51,7 @@ def fit_rows(findings: Findings, periods: Periods, progress: Progress) -> Iterat
         ]
         for level, fit in ((level, fits[level]) for level in levels for fits in by_form):
             yield FitRow(
-                **period_fields(findings, label, span),
+                **period_fields(findings, label, practice.period),
                 group=level.group,
                 level=level.name,
                 form=fit.form,
@@ -67,7 +74,7 @@ def cutoff_rows(findings: Findings, periods: Periods, progress: Progress) -> Ite
                 continue
             at = for_analyst(practice.study, practice.period).cutoff(practice.at(cutoff))
             yield CutoffRow(
-                **period_fields(findings, label, practice.period.span),
+                **period_fields(findings, label, practice.period),
                 kind=kind,
                 cutoff=cutoff,
                 **estimate_fields(
@@ -85,7 +92,7 @@ def comparison_rows(findings: Findings) -> Iterator[ComparisonRow]:
         shown = rule.contrast(contrast)
         start, end = _dates(shown.earlier)
         yield ComparisonRow(
-            **period_fields(findings, name, shown.later),
+            **period_fields(findings, name, contrast.later.period),
             earlier_start=start,
             earlier_end=end,
             **estimate_fields(
@@ -102,7 +109,7 @@ def reason_rows(
 ) -> Iterator[ReasonRow]:
     for label, practice in periods:
         rule = for_analyst(practice.study, practice.period)
-        where = period_fields(findings, label, practice.period.span)
+        where = period_fields(findings, label, practice.period)
         for kind in ("rejected", "excluded", "noted"):
             for reason, n in rule.reasons(getattr(practice.period, kind)).items():
                 yield ReasonRow(**where, kind=kind, reason=reason, n=n)

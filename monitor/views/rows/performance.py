@@ -103,8 +103,9 @@ def _rows(findings: Findings, label: str, period: Period) -> Iterator[Performanc
     cutoff = study.operating_point_on(period.span.last_day)
     cutoff = findings.operating_point if cutoff is None or label == "current" else cutoff
     for found in performance_table(period, study, for_analyst(study, period), cutoff):
+        own = [counts for counts in period.windows if found.span.holds(counts.window)]
         yield PerformanceRow(
-            **period_fields(findings, label, found.span),
+            **period_fields(findings, label, Period(own)),
             group=found.group,
             level=found.level,
             basis=found.basis,

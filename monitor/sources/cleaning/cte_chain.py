@@ -1,6 +1,7 @@
 """Builds a query as a chain of steps, so that a value computed once is used by name."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -40,8 +41,7 @@ class CteChain:
     def __init__(self, sql: Engine, table: FromClause, name: str = "tm") -> None:
         self.sql = sql
         self.filters: list[Condition] = []  # on the source's own columns, where an index can serve
-        # A column of the source. Rows that share its value with a row kept are read too.
-        self.keeps_together: Value | None = None
+        self.also_reads: Condition | None = None  # rows that the filters would leave out
         self._table, self._name = table, name
         self._named: dict[str, _Named] = {}
         self._merge: _Merge | None = None
@@ -78,9 +78,16 @@ class CteChain:
         is_merged = any(self._named[name].follows_merge for name in self._used_by(values))
         return literal_column(self._merge.weight) if self._merge and is_merged else None
 
+    def only_filtered(self) -> CteChain:
+        """The same steps, without `also_reads`."""
+        narrower = copy(self)
+        narrower.also_reads = None
+        return narrower
+
     def filtered(self, source_column: Value) -> Select[Any]:
-        """A column of the source, in the rows that the filters keep."""
-        return select(source_column).select_from(self._table).where(*self.filters).correlate(None)
+        """The values of a column of the source, in the rows that the filters keep."""
+        values = select(source_column).distinct().select_from(self._table)
+        return values.where(*self.filters).correlate(None)
 
     @property
     def _weight(self) -> set[str]:
@@ -125,11 +132,10 @@ class CteChain:
 
     def _first_step(self, columns: Mapping[str, Value]) -> CTE:
         rows, name = labelled(columns, self._table), f"{self._name}_step0"
-        if self.keeps_together is None or not self.filters:
+        if self.also_reads is None:
             return rows.where(*self.filters).cte(name)
         # Two branches, since an OR between them would keep any index from serving.
-        is_related = self.keeps_together.in_(self.filtered(self.keeps_together))
-        earlier = rows.where(~and_(*self.filters), is_related)
+        earlier = rows.where(~and_(*self.filters), self.also_reads)
         return union_all(rows.where(*self.filters), earlier).cte(name)
 
     def _merged(self, columns: Mapping[str, Value], rows: FromClause) -> Select[Any]:

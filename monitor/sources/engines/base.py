@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from datetime import date
 from itertools import pairwise
 from typing import Any, ClassVar, Literal
@@ -16,6 +16,7 @@ from sqlalchemy import (
     Double,
     Inspector,
     NullPool,
+    Select,
     String,
     case,
     cast,
@@ -41,6 +42,8 @@ from monitor.sources.engines.expressions import (
     seconds_of_day,
     step_function,
 )
+
+type PlanOf = Callable[[Condition], Any]
 
 CONNECT_SECONDS = 10
 FETCH_ROWS = 5000
@@ -167,6 +170,18 @@ class Engine:
         self, connection: Connection, zone: ZoneInfo, deadline: Deadline, snapshot: str | None
     ) -> None:
         """Starts a read-only transaction, and sets the session's zone and time limit."""
+
+    def is_in(self, value: Value, values: Select[Any], plan_of: PlanOf) -> Condition:
+        """Whether a source's column has one of a few values. `plan_of` explains such a filter."""
+        return value.in_(values)
+
+    def explain(self, cursor: Any, query: str) -> Any:
+        """Its plan, for `is_in` and `is_cheap`."""
+        return None
+
+    def is_cheap(self, plan: Any) -> bool:
+        """Whether a query costs little more to read or sample than a table."""
+        return False
 
     def tune_for_scans(self, connection: Connection) -> bool:
         """Before a plain table is read. Whether it then runs each GROUP BY on all cores."""

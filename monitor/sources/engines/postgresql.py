@@ -1,7 +1,7 @@
 """PostgreSQL."""
 
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
@@ -13,6 +13,8 @@ from sqlalchemy import (
     Double,
     Inspector,
     Integer,
+    Select,
+    any_,
     cast,
     func,
     literal_column,
@@ -23,18 +25,27 @@ lazy from psycopg import capabilities
 
 from monitor.connections import libpq_encryption
 from monitor.sources.deadline import Deadline
-from monitor.sources.engines.base import FETCH_ROWS, RegexEngine
+from monitor.sources.engines.base import FETCH_ROWS, PlanOf, RegexEngine
 from monitor.sources.engines.column_types import ColumnType
-from monitor.sources.engines.expressions import (
-    Value,
-)
+from monitor.sources.engines.expressions import Condition, Value
 
 # Messages that name only types and what the catalog holds.
 _SAFE_MESSAGES = re.compile(
     r"permission denied for |cannot execute |materialized view |operator does not exist"
     r"|\w+ types [\w ]+ cannot be matched"
 )
+# Scans and joins of local tables. The cost of a function or a foreign table is only a guess.
+_STREAMING_NODES = re.compile(
+    r"(Seq|Subquery|Index|Index Only|Bitmap \w+) Scan|Bitmap(And|Or)|Hash|(Hash|Merge) Join"
+    r"|Nested Loop|Memoize|Materialize|Append|Result|Gather"
+)
+_ARRAY_TEST = re.compile(r"= ANY \(+(\$|InitPlan)")
+_CHEAP_ROW = 0.1  # a scan costs about 0.02 a row, and our own work on it 0.2
 _UNDEFINED_COLUMN, _LOCK_NOT_AVAILABLE = "42703", "55P03"
+# It expects a group for every tenth row, and would sort rather than risk a hash table that large.
+_MORE_HASH_MEMORY = text("""
+    SELECT set_config('hash_mem_multiplier', '6', true)
+    WHERE current_setting('hash_mem_multiplier', true) IS NOT NULL""")
 _COLUMNS = text("""
     SELECT attname, has_column_privilege(attrelid, attnum, 'SELECT') FROM pg_attribute
     WHERE attrelid = to_regclass(:name) AND attnum > 0 AND NOT attisdropped ORDER BY attnum""")
@@ -119,6 +130,27 @@ class PostgreSQL(RegexEngine):
             "jit": "off",
         }
         _set_for_transaction(connection, settings)
+        connection.execute(_MORE_HASH_MEMORY)
+
+    def is_in(self, value: Value, values: Select[Any], plan_of: PlanOf) -> Condition:
+        """It would scan the table for IN. An array uses an index, but is far slower without one."""
+        in_array = value == any_(func.array(values.scalar_subquery()))
+        nodes = list(_nodes(plan_of(in_array)))
+
+        def tests_array(condition: str) -> bool:
+            return any(_ARRAY_TEST.search(node.get(condition, "")) for node in nodes)
+
+        is_indexed = tests_array("Index Cond") and not tests_array("Filter")
+        return in_array if is_indexed else value.in_(values)
+
+    def explain(self, cursor: Any, query: str) -> Any:
+        self.execute(cursor, f"EXPLAIN (FORMAT JSON) {query}")
+        [([explained],)] = cursor.fetchall()
+        return explained["Plan"]
+
+    def is_cheap(self, plan: Any) -> bool:
+        streams = all(_STREAMING_NODES.fullmatch(node["Node Type"]) for node in _nodes(plan))
+        return streams and bool(plan["Total Cost"] <= _CHEAP_ROW * max(plan["Plan Rows"], 1))
 
     def tune_for_scans(self, connection: Connection) -> bool:
         """It expects a group for every tenth row, and so would sort the table on one core."""
@@ -202,6 +234,12 @@ class PostgreSQL(RegexEngine):
             "jit_inline_above_cost": "-1",
         }
         _set_for_transaction(connection, settings)
+
+
+def _nodes(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield plan
+    for child in plan.get("Plans", ()):
+        yield from _nodes(child)
 
 
 def _set_for_transaction(connection: Connection, settings: dict[str, str]) -> None:

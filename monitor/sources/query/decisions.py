@@ -210,7 +210,8 @@ class Decisions:
         if self.time and steps.filters:
             length = min(request.windows[-1].end, request.tomorrow) - start
             if self.times.has_row_before(self.time.ref, start - max(length, timedelta(0))):
-                steps.keeps_together = self.context.relation.fields[patient].column
+                column = self.context.relation.fields[patient].column
+                steps.also_reads = self.context.relation.is_in(column, steps.filtered(column))
             else:
                 steps.filters.clear()
 

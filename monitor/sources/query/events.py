@@ -87,7 +87,7 @@ class EventRows:
             "wanted": one_if(~self.is_dated | is_wanted),
         }
         rows = self.context.steps.select(state).subquery("tm_events")
-        scored = self.scores.steps.select({"score_key": self.score_key}).distinct()
+        scored = self.scores.steps.only_filtered().select({"score_key": self.score_key}).distinct()
         known = scored.subquery("tm_scored")
         key, is_dated = rows.c.event_key, rows.c.dated == int_literal(1)
         totals = [

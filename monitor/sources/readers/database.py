@@ -33,7 +33,7 @@ from monitor.sources.columns import ColumnRef
 from monitor.sources.deadline import Deadline
 from monitor.sources.engines import engine_for
 from monitor.sources.engines.column_types import BY_PYTHON_TYPE, ColumnType
-from monitor.sources.engines.expressions import Value
+from monitor.sources.engines.expressions import Condition, Value
 from monitor.sources.engines.self_test import SelfTest
 from monitor.sources.messages import ErrorContext
 from monitor.sources.readers import session, sharding
@@ -93,6 +93,9 @@ class Database(Relation):
             if denied := [name for name in found.values() if not is_granted.get(name, True)]:
                 raise not_granted({f"{source.table}.{name}" for name in denied}, self.errors)
             self.fields = self._typed(found)
+            if self.is_costly:
+                rows = self._select(field.column for field in self.fields.values())
+                self.is_costly = not self.sql.is_cheap(self._plan(rows))
         # Rows are then sorted or joined by patient, which the tuning for scans would slow.
         has_patients = any(one.key.endswith(".patient") for one in refs)
         if not self.is_costly and not has_patients:
@@ -121,6 +124,14 @@ class Database(Relation):
             return super().sample(ref)
         seconds = (one for one in map(float, super().sample(ref)) if _YEAR_1000 < one < _YEAR_9000)
         return [datetime.fromtimestamp(one, self.zone).isoformat(" ") for one in seconds]
+
+    def is_in(self, value: Value, values: Select[Any]) -> Condition:
+        rows = self._select([value])
+        return self.sql.is_in(value, values, lambda test: self._plan(rows.where(test)))
+
+    def _plan(self, statement: SelectBase) -> Any:
+        with self._cursor(self.connection) as cursor:
+            return self.sql.explain(cursor, self._compiled(statement))
 
     def rows(self, statement: SelectBase) -> list[tuple[Any, ...]]:
         with self._executed(statement) as cursor:

@@ -10,14 +10,14 @@ from types import MappingProxyType
 from typing import Any
 
 from numpy.typing import NDArray
-from sqlalchemy import BigInteger, FromClause, case, cast, select
+from sqlalchemy import BigInteger, FromClause, Select, case, cast, select
 from sqlalchemy.sql.expression import SelectBase
 
 from monitor.config.types import suggest
 from monitor.sources.columns import ColumnRef
 from monitor.sources.engines.base import Engine
 from monitor.sources.engines.column_types import ColumnType
-from monitor.sources.engines.expressions import Value, float_literal, floor
+from monitor.sources.engines.expressions import Condition, Value, float_literal, floor
 from monitor.sources.messages import ErrorContext
 
 SAMPLE_ROWS = 2000
@@ -74,7 +74,7 @@ class Relation(ABC):
     sql: Engine
     table: FromClause
     fields: Mapping[ColumnRef, Field]
-    # A user's query or view may take minutes, so it is run as few times as can be.
+    # A user's query or view may take minutes. Unless its plan is cheap, it is seldom run twice.
     is_costly = False
     # PostgreSQL runs a plain GROUP BY on all cores, but not grouping sets or a shared CTE.
     scans_in_parallel = False
@@ -93,6 +93,10 @@ class Relation(ABC):
 
     def text(self, field: Field) -> Value:
         return as_text(self.sql, field.column, field.kind)
+
+    def is_in(self, value: Value, values: Select[Any]) -> Condition:
+        """A filter on a column that an index can serve, if there is one."""
+        return value.in_(values)
 
     def sample(self, ref: ColumnRef) -> list[str]:
         """A column's values in the first rows, as text; those that are not blank."""

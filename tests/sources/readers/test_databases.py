@@ -10,6 +10,7 @@ from sqlalchemy import func, select
 from monitor.config.source import Source
 from monitor.errors import SourceError
 from monitor.sources.open_source import opened
+from monitor.sources.query.plan import plan_for
 from tests.support.postgres import execute, load
 from tests.support.programs import free_port
 from tests.support.sources import (
@@ -184,6 +185,51 @@ def test_recent_windows_are_found_through_an_index(postgres_url):
     [(after, index_scans)] = execute(postgres_url, scans)
     assert index_scans > 0
     assert after - before <= 50_000  # the index's own build may be reported late
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_patients_histories_are_found_through_an_index_if_there_is_one(postgres_url, indexed):
+    execute(
+        postgres_url,
+        "create table history as select timestamptz '2022-07-01' - n * interval '1 hour' as time, "
+        "0.1 as score, n % 2 as treated, n % 49500 as mrn from generate_series(1, 50000) as n; "
+        f"create index on history (time); {'create index on history (mrn);' * indexed} analyze",
+    )
+    source = {"url": postgres_url, "table": "history"}
+    columns = {"time": "time", "score": "score", "treated": "treated", "patient": "mrn"}
+    request = request_for(source, MONTHS[-1:], columns=columns)
+    with opened(request) as (rows, required):
+        statement = plan_for(rows, required, request).context.steps.also_reads
+        assert ("ANY" in str(statement)) == indexed  # without one, an array takes minutes
+    [june] = counted(source, MONTHS[-1:], columns=columns).windows
+    assert june.tally().total == 720 - 500
+
+
+@pytest.mark.parametrize(
+    ("query", "is_costly"),
+    [
+        ("select * from many where score < 0.9", False),
+        ("select many.* from many join generate_series(0, 1) treated using (treated)", True),
+        ("select many.* from many join flags using (treated)", False),
+        ("select distinct * from many", True),
+        ("select * from many where slow(score)", True),
+    ],
+)
+def test_a_view_or_query_is_read_like_a_table_if_its_plan_is_cheap(postgres_url, query, is_costly):
+    execute(
+        postgres_url,
+        "create table many as select date '2022-01-01' + n % 100 as time, n / 1e4 as score, "
+        "n % 2 as treated from generate_series(1, 5000) as n; "
+        "create table flags as select generate_series(0, 1) as treated; analyze; "
+        "create function slow(numeric) returns bool language plpgsql as 'begin return true; end'; "
+        f"create view shown as {query}",
+    )
+    expected = counted({"url": postgres_url, "table": "many"}, MONTHS)
+    for source in ({"query": query}, {"table": "shown"}):
+        source["url"] = postgres_url
+        with opened(request_for(source)) as (rows, _):
+            assert (rows.is_costly, rows.scans_in_parallel) == (is_costly, not is_costly)
+        assert_same(counted(source, MONTHS), expected)
 
 
 def test_a_table_of_events_does_not_turn_on_the_tuning_for_scans(url):

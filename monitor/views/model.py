@@ -18,10 +18,11 @@ from monitor.stats.tally import pool
 from monitor.views.candidates import Candidate, Mark, learned_marks, quantile, round_marks
 from monitor.views.impact import DisclosedAlertEffect
 from monitor.views.patients.table_one import left_out
-from monitor.views.performance import SUMMARY, Facet, Performance, facets
+from monitor.views.performance import SUMMARY, Performance
 from monitor.views.performance.alert_burden import Burden, burden
+from monitor.views.performance.facets import Facet, facets
+from monitor.views.performance.table import performance_table
 from monitor.views.performance.trend import PerformanceTrend, performance_trend
-from monitor.views.performance_table import performance_table
 from monitor.views.period import Compared, DisclosedFormComparison, DisclosedPeriod
 from monitor.views.state import ModelState
 from monitor.views.time_series import TrendPoint, disclosed_trend, in_runs

@@ -12,7 +12,7 @@ from monitor.evaluate.practice import PeriodFits
 from monitor.evaluate.signals.types import SignalKind, Signals
 from monitor.views.model import headline_performance
 from monitor.views.performance.alert_burden import burden
-from monitor.views.performance_table import performance_table
+from monitor.views.performance.table import performance_table
 from monitor.views.row_types import threshold_fields
 from monitor.views.summary import DisclosedLevel, Summary
 from monitor.views.variation import disclosed_differences

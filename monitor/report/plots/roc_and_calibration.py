@@ -14,7 +14,8 @@ from monitor.stats.threshold import Status
 from monitor.views import Bools
 from monitor.views.candidates import learned_marks
 from monitor.views.model import View
-from monitor.views.performance import Facet, Performance
+from monitor.views.performance import Performance
+from monitor.views.performance.facets import Facet
 
 MEASURE_STYLES = {
     "sensitivity": ("Sensitivity", canvas.GREEN, "-"),
@@ -66,15 +67,15 @@ def roc(view: View, performance: Performance, axes: Axes) -> None:
     canvas.share_axis(axes, "Sensitivity")
 
 
-def threshold_plot(view: View, panel: Facet, axes: Axes) -> None:
-    table, fit = panel.performance.confusion, panel.fit
+def threshold_plot(view: View, facet: Facet, axes: Axes) -> None:
+    table, fit = facet.performance.confusion, facet.fit
     canvas.score_axis(axes, view.scale, _shared_limits(view))
     axes.set_xlabel(f"Cut-off: {axes.get_xlabel().lower()}")
-    gaps = _gaps(view, panel.performance)
+    gaps = _gaps(view, facet.performance)
     for name in dict.fromkeys([*USUAL_MEASURES, *view.options.measures]):
         label, colour, dashes = MEASURE_STYLES[name]
         # The last cut-off is the highest score of all, far beyond the last one counted.
-        band = Band(*(values[:-1] for values in panel.performance.along(name)))
+        band = Band(*(values[:-1] for values in facet.performance.along(name)))
         canvas.joined(axes, table.cutoff[:-1], band, gaps, colour, label=label, linestyle=dashes)
     marks = [*canvas.in_role(view, "operating_point"), *learned_marks(fit).values()]
     canvas.rule_marks(axes, marks, view.scale)
@@ -90,7 +91,7 @@ def _gaps(view: View, performance: Performance) -> Bools:
 
 
 def _shared_limits(view: View) -> tuple[float, float]:
-    """As far as any panel's lines go, or its threshold if that lies among the scores."""
+    """As far as any facet's lines go, or its threshold if that lies among the scores."""
     panels = view.panels.values()
     seen = [p.fit.majority.value for p in panels if p.fit.majority.status is Status.OK]
     ends = [*seen, view.operating_point, *(p.performance.confusion.cutoff[-2] for p in panels)]

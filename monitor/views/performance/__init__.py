@@ -11,13 +11,10 @@ from monitor.config.types import score_from
 from monitor.counts import EVERYONE, Level, Period
 from monitor.disclosure import Disclosure, has_edge
 from monitor.disclosure.outcomes import outcome_bins, split_at, weighted_counts
-from monitor.disclosure.types import DisclosedBins, DisclosedFit
-from monitor.evaluate.findings import Findings
-from monitor.evaluate.outcome_periods import levels_side_by_side, periods_side_by_side
+from monitor.disclosure.types import DisclosedBins
 from monitor.evaluate.outcomes import LevelOutcomes, Unavailable, matured, why_unavailable
 from monitor.stats.concordance import harrell_c
 from monitor.stats.confusion import MEASURES, Band, Confusion, edge_for, wilson
-from monitor.stats.curves import fit_form
 from monitor.stats.outcomes import Basis
 from monitor.stats.performance import Measures
 from monitor.stats.tally import EMPTY, Floats
@@ -252,38 +249,3 @@ class Performance:
     def __repr__(self) -> str:
         shown = (f"{name}={getattr(self, name)}" for name in ("n", "outcomes", *SUMMARY))
         return f"Performance({', '.join(shown)})"
-
-
-@dataclass(frozen=True)
-class Facet:
-    """One probability threshold plot."""
-
-    performance: Performance
-    fit: DisclosedFit  # of the same patients, for its learned thresholds
-
-
-def facets(findings: Findings, rule: Disclosure, edges: Sequence[float]) -> dict[str, Facet]:
-    """Two periods side by side, or else the one; and then two groups."""
-    if (latest := findings.outcomes) is None:
-        return {}
-    scale = findings.study.scale
-
-    def facet(period: Period, level: Level = EVERYONE) -> Facet:
-        # Only the thresholds' values are drawn, so the windows need not be kept apart.
-        peers = (peer for peer in period.levels if peer.group == level.group)
-        form = findings.forms.select(period)
-        fits = {peer: fit_form([period.tally(peer)], form, scale) for peer in peers}
-        return Facet(
-            Performance.of(period, findings.study, rule, edges, level), rule.fits(fits)[level]
-        )
-
-    def whole(found: dict[str, Facet]) -> dict[str, Facet]:
-        # Half of a pair could be subtracted from the total.
-        is_whole = all(
-            p.performance.has_curve and p.fit.treated is not None for p in found.values()
-        )
-        return found if is_whole else {}
-
-    pair = dict(zip(("earlier", "later"), map(facet, periods_side_by_side(findings)), strict=False))
-    groups = {"=".join(level): facet(latest, level) for level in levels_side_by_side(findings)}
-    return (whole(pair) or whole({"all": facet(latest)})) | whole(groups)

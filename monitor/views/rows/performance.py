@@ -9,7 +9,7 @@ from monitor.disclosure.types import Availability
 from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import PeriodFits
 from monitor.stats.outcomes import Basis
-from monitor.views.performance_table import performance_table
+from monitor.views.performance.table import performance_table
 from monitor.views.row_types import PeriodRow, estimate_fields
 from monitor.views.rows.fits import period_fields
 

@@ -40,7 +40,8 @@ class WebhookNotifier:
         content = {
             "title": str(message["Subject"]),
             "body": text.get_content().strip() if text else "",
-            "type": "success" if message[OPEN_ALERTS_HEADER] == "0" else "warning",
+            # Never "success", which is green: an alert also ends when its test cannot judge.
+            "type": "info" if message[OPEN_ALERTS_HEADER] == "0" else "warning",
         }
         return json.dumps(content).encode()
 

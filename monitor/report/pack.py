@@ -19,6 +19,7 @@ from monitor.windows import Window
 @dataclass(frozen=True)
 class _Section:
     part: PackModel  # without its view
+    is_flag_followed: str
     html: Markup
 
 
@@ -54,15 +55,8 @@ def pack_mail(pack: Pack, period: Window, address: str | None) -> EmailMessage:
 
 
 def _section(part: PackModel) -> _Section:
-    model = part.overview
-    html = render(
-        "pack_model.html.j2",
-        pack=part,
-        model=model,
-        view=part.view,
-        scale=part.view.scale if part.view else None,
-        zone=model.zone,
-        now=model.now,
-        **inline_figures(part.view) if part.view else {},
-    )
-    return _Section(replace(part, view=None), Markup(html))
+    model, view = part.overview, part.view
+    about = {"view": view, "scale": view.scale if view else None, "zone": model.zone}
+    figures = inline_figures(view) if view else {}
+    html = render("pack_model.html.j2", pack=part, model=model, now=model.now, **about, **figures)
+    return _Section(replace(part, view=None), render("pack_flag.txt.j2", **about), Markup(html))

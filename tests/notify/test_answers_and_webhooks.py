@@ -100,7 +100,7 @@ def test_a_webhook_gets_alerts_and_their_ends_but_no_routine_report(tmp_path, so
     raised, ended = hook.received
     assert (raised["title"], raised["type"]) == ("[statin] Practice has changed", "warning")
     assert f"\n{ALERT}\n" in raised["message"] and "token" not in raised["message"]
-    assert ended["type"] == "success" and "Agreed" in ended["message"]
+    assert ended["type"] == "info" and "Agreed" in ended["message"]
 
 
 def test_a_webhook_says_what_the_mail_says(tmp_path, source, hook, smtp):

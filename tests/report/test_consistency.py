@@ -1,5 +1,7 @@
 """Each sentence of a report agrees with the figures beside it."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,6 +109,12 @@ def test_a_threshold_that_is_not_reached_is_not_described_as_if_it_were(support)
     text = support[1].text
     assert "the fitted share treated stays below half" in text
     assert "Half are treated at" not in text and "than half of patients are treated" not in text
+
+
+def test_the_jump_table_says_why_its_shares_are_not_the_curves(support):
+    text = support[1].text
+    (fitted,) = re.findall(r"There the curve shows (\d+%) treated", text)
+    assert f"The fitted curve, which uses everyone, gives {fitted} there" in text
 
 
 def test_a_subgroups_reading_agrees_with_the_intervals_beside_it(support):

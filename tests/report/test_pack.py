@@ -84,7 +84,10 @@ def test_figures_are_the_periods_own_against_the_baseline_of_the_time(deployment
 
 
 def test_a_data_fault_in_the_period_is_a_gap(deployment):
-    text = section(pack(deployment, "--from", month(12), "--until", month(18)), "ignored")
+    html = pack(deployment, "--from", month(12), "--until", month(18))
+    text, cover = section(html, "ignored"), Page(html.split("<section")[0]).text
+    assert "Faulty data was left out." in cover and "Not clearly." in cover
+    assert html.split("<h2>ignored ")[1].split("</section>")[0].count("<img") == 2
     assert "May 2021 was left out" in text and "Practice has changed Needs an answer" in text
 
 
@@ -95,11 +98,6 @@ def test_a_period_before_any_alert_or_window_says_so(deployment):
 
 def test_a_period_that_ends_before_it_begins_is_refused(deployment):
     assert deployment.command("pack", "--from", month(9), "--until", month(3)).exit_code == 2
-
-
-def test_each_model_has_its_figures(deployment):
-    html = pack(deployment, "--from", month(12), "--until", month(24))
-    assert html.split(f"<h2>{MODEL} ")[1].split("</section>")[0].count("<img") == 2
 
 
 def test_answers_reach_the_mail_report_and_pack_in_the_models_zone(

@@ -76,6 +76,7 @@ def _view(store: Store, model: Model, period: Window) -> View | None:
         model=history.model.model_copy(update={"trailing": inside or history.model.trailing}),
         closed=closed,
         early=history.early if len(closed) == len(history.closed) else (),
+        held_back=[window for window in history.held_back if window.start < period.end],
         accepted=[baseline for baseline in history.accepted if baseline.end <= start],
     )
     return View(evaluate(history))

@@ -103,7 +103,7 @@ def _figure(drawing: Drawing) -> Figure:
     )  # fmt: skip
     # Fixed margins: a layout engine would draw everything twice.
     bottom = 0.045 * -(-len(named) // columns) + (0.145 if axes.get_xlabel() else 0.09)
-    axes.set_position((0.135, bottom, 0.83, 0.975 - bottom))
+    axes.set_position((0.135, bottom, 0.82, 0.975 - bottom))
     axes.yaxis.set_label_coords(-0.125, 0.5)
     return figure
 

@@ -151,7 +151,7 @@ def log(path: ConfigPath = DEFAULT_CONFIG, name: ModelName = None) -> None:
                 else:
                     until = formats.moment(failure.recovered_at)
                     events.append((failure.first_at, "missed", f"no cycle ran until {until}"))
-            for alert in state.alerts_where(connection, model=model.name).get(model.name, []):
+            for alert in state.alerts_of(connection, model.name):
                 events.append((alert.raised_at, "raised", formats.alert(alert)))
                 if alert.resolved_at:
                     events.append((alert.resolved_at, "resolved", formats.alert(alert)))

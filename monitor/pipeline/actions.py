@@ -32,7 +32,7 @@ def accept_baseline(
 def acknowledge(store: Store, action: Action, kind: str | None) -> list[Alert]:
     name = action.model
     with locked(store.engine, name), store.writing() as connection:
-        active = state.alerts_where(connection, model=name, resolved_at=None).get(name, [])
+        active = state.alerts_of(connection, name, resolved_at=None)
         chosen = [
             replace(alert, acknowledged_at=alert.acknowledged_at or action.at)
             for alert in active

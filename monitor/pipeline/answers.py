@@ -79,8 +79,7 @@ def answer(
 
 def _open_alerts(store: Store, model: Model) -> list[Alert]:
     with store.reading() as connection:
-        found = state.alerts_where(connection, model=model.name, resolved_at=None)
-    return found.get(model.name, [])
+        return state.alerts_of(connection, model.name, resolved_at=None)
 
 
 def _chosen(alerts: list[Alert], number: int) -> Alert:

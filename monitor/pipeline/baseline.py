@@ -11,12 +11,12 @@ from monitor.evaluate.signals.types import SignalKind
 from monitor.windows import Window
 
 
-class Proposal(NamedTuple):
+class ProposedBaseline(NamedTuple):
     baseline: Window
     findings: Findings  # as they would be under it
 
 
-def propose_baseline(history: ModelHistory, start: date | None) -> Proposal:
+def propose_baseline(history: ModelHistory, start: date | None) -> ProposedBaseline:
     """It runs from the window that holds `start` through the last closed one."""
     name, closed = history.model.name, history.closed
     if not closed or closed[-1].window.end <= history.baselines[-1].end:
@@ -39,4 +39,4 @@ def propose_baseline(history: ModelHistory, start: date | None) -> Proposal:
             f"{baseline.start} to {baseline.last_day} is too short or thin to judge drift by. "
             "Acknowledge the alert and wait for more windows, or begin the baseline earlier."
         )
-    return Proposal(baseline, findings)
+    return ProposedBaseline(baseline, findings)

@@ -6,9 +6,7 @@ from datetime import date
 
 from monitor.alerts import Alert
 from monitor.config.model import Model
-from monitor.disclosure.policy import (
-    suppresses_nothing,
-)
+from monitor.disclosure.policy import suppresses_nothing
 from monitor.errors import MonitorError
 from monitor.evaluate.findings import Findings, evaluate
 from monitor.evaluate.model_history import ModelHistory
@@ -79,7 +77,7 @@ def stored_findings(
     """What was said at that result, or what is said now. None if there is no such result."""
     with store.reading() as connection:
         result = results_history.result(connection, model.name, number)
-        open_now = state.alerts_where(connection, model=model.name, resolved_at=None)
+        open_now = state.alerts_of(connection, model.name, resolved_at=None)
     if result is None:
         return None
     settings_changed = result.series != fingerprint(model)
@@ -91,7 +89,7 @@ def stored_findings(
     stored = StoredModel.read(store, model, result.number)
     if number is None:
         as_of, horizon = stored.state.last_success or result.as_of, stored.state.horizon
-        alerts = open_now.get(model.name, [])
+        alerts = open_now
     else:
         as_of, horizon = result.as_of, result.horizon
         alerts = results_history.alerts_json().validate_json(result.alerts)

@@ -30,9 +30,7 @@ def note_failure(
     store.record_failure(model.name, now, error)
     with store.writing() as connection:
         since, own = _failing_since(connection, model), state.state_of(connection, model.name)
-        known = state.alerts_where(
-            connection, model=model.name, kind=STOPPED.value, resolved_at=None
-        ).get(model.name, [])
+        known = state.alerts_of(connection, model.name, kind=STOPPED.value, resolved_at=None)
         if since is None or not (known or now - since >= model.alarms.stopped_after):
             return
         is_silenced = bool(own.silenced_until and now < own.silenced_until)
@@ -77,7 +75,7 @@ def as_of_now(connection: Connection, model: Model, signals: Signals) -> Signals
     if state.state_of(connection, model.name).error is None:
         return signals
     active, unjudged = [*signals.active], {**signals.cannot_judge}
-    is_told = state.alerts_where(connection, model=model.name, kind=STOPPED.value, resolved_at=None)
+    is_told = state.alerts_of(connection, model.name, kind=STOPPED.value, resolved_at=None)
     if is_told and (since := _failing_since(connection, model)):
         active.append(_signal(model, since))
     unjudged[SignalKind.DRIFT] = CannotJudge.CYCLE_FAILED

@@ -34,7 +34,7 @@ def read_record(connection: Connection, model: str) -> Record:
             answer = replace(answer, baseline=Window(row[0], row[1]), result=row[2])
             acceptances.append((row[3], answer))
         answers.append(answer)
-    alerts = state.alerts_where(connection, model=model).get(model, [])
+    alerts = state.alerts_of(connection, model)
     return Record([_entry(alert, answers, acceptances) for alert in reversed(alerts)], answers)
 
 

@@ -55,8 +55,12 @@ def set_state(connection: Connection, model: str, **values: Any) -> None:
     connection.execute(update(models).filter_by(name=model).values(**values))
 
 
+def alerts_of(connection: Connection, model: str, **equal: Any) -> list[Alert]:
+    """Oldest first."""
+    return alerts_where(connection, model=model, **equal).get(model, [])
+
+
 def alerts_where(connection: Connection, **equal: Any) -> dict[str, list[Alert]]:
-    """By model, oldest first."""
     found: dict[str, list[Alert]] = {}
     for row in connection.execute(select(alerts).filter_by(**equal).order_by(alerts.c.id)):
         found.setdefault(row.model, []).append(_alert(row))

@@ -12,7 +12,7 @@ from monitor.views.record import AlertRecord, Answer
 from monitor.windows import Window, midnight
 
 
-class Outage(NamedTuple):
+class Downtime(NamedTuple):
     """A run of cycles that failed, or that never ran."""
 
     began: datetime
@@ -27,7 +27,7 @@ class PackModel:
     # The period's windows, or else the latest before it. None if the model has no results.
     view: View | None = None
     first_run: datetime | None = None
-    all_outages: Sequence[Outage] = ()
+    all_outages: Sequence[Downtime] = ()
     faults: Mapping[Window, SignalKind] = field(default_factory=dict)  # in the period
 
     @property
@@ -50,7 +50,7 @@ class PackModel:
         return [a for a in self.overview.record.other_answers if self._overlaps(a.at, a.at)]
 
     @property
-    def outages(self) -> list[Outage]:
+    def outages(self) -> list[Downtime]:
         """Longest first."""
         found = (o for o in self.all_outages if self._overlaps(o.began, o.ended))
         return sorted(found, key=lambda o: o.began - (o.ended or self.overview.now))

@@ -111,7 +111,7 @@ class Deployment:
         with self.opened() as store:
             fits = stored_results(store, load_config(self.path).models[MODEL]).fits
             with store.reading() as connection:
-                alerts = state.alerts_where(connection, model=MODEL).get(MODEL, [])
+                alerts = state.alerts_of(connection, MODEL)
         return (
             fits.to_frame().round(9).to_csv(),
             [(a.kind, a.level, a.since, bool(a.notified_at), bool(a.resolved_at)) for a in alerts],

@@ -17,7 +17,7 @@ from monitor.store.locks import locked
 from monitor.store.record import read_record
 from monitor.views.model import View
 from monitor.views.overview import Overview
-from monitor.views.pack import Outage, PackModel
+from monitor.views.pack import Downtime, PackModel
 from monitor.windows import Window
 
 
@@ -49,9 +49,9 @@ def _part(store: Store, model: Model, period: Window, now: datetime) -> PackMode
         failed = failures.of(connection, model.name)
     # Consecutive failures with different causes are one outage.
     by_end = {(f.recovered_at, not f.cycles): f.first_at for f in reversed(failed)}
-    outages = [Outage(began, ended, is_missed) for (ended, is_missed), began in by_end.items()]
+    outages = [Downtime(began, ended, is_missed) for (ended, is_missed), began in by_end.items()]
     if due := missed_since(model, health, now):
-        outages.append(Outage(due, None, is_missed=True))
+        outages.append(Downtime(due, None, is_missed=True))
     view = _view(store, model, period)
     return PackModel(
         Overview.of(model, health_now(health, model, now), record, now),

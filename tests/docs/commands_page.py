@@ -30,7 +30,11 @@ def render():
     parts = [INTRODUCTION, "Most commands take these options:\n", table(shared.values())]
     for name, command in commands.items():
         usage = " ".join(filter(None, map(in_usage, command.params)))
-        parts += [f"## {name}\n", f"`threshold-monitor {name} {usage}`\n", f"{command.help}\n"]
+        parts += [
+            f"## {name}\n",
+            f"`{f'threshold-monitor {name} {usage}'.strip()}`\n",
+            f"{command.help}\n",
+        ]
         if own := [row(param) for param in command.params if param.opts[0] not in SHARED]:
             parts.append(table(own))
     return "\n".join(parts)

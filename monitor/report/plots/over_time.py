@@ -129,7 +129,7 @@ def _series(
         axes.axvline(
             position(change.day), color=canvas.INK, linestyle="-.", linewidth=1, label="New version"
         )
-    _shade(axes, view.alarmed, 0.035, facecolor=canvas.INK, label="Drift alert active")
+    _shade(axes, view.alarmed, 0.035, facecolor=canvas.INK, label="Change detected")
     _shade(axes, list(view.faults), 1, facecolor="none", hatch="////", label="Data fault")
 
 

@@ -178,5 +178,7 @@ def analyze(
 
 def _note_left_out(results: Results) -> None:
     for row in results.left_out:
-        what = "Rounded" if row.kind == "events" else f"Rows {row.kind} ({row.period})"
-        note(f"{what}, {row.reason}: {formats.count(row.n)}")
+        if row.kind == "events":
+            note(f"{row.reason.capitalize()}: {formats.count(row.n)} (rounded)")
+        else:
+            note(f"Rows {row.kind} ({row.period}), {row.reason}: {formats.count(row.n)}")

@@ -33,8 +33,7 @@ class Flag:
         """Looks at the whole column, not only at the windows being counted."""
         relation = context.relation
         meaning = self._meaning(context, relation.fields[self.ref].column)
-        statement = select(int_literal(1).label("found")).select_from(relation.table)
-        return bool(relation.rows(statement.where(meaning == int_literal(0)).limit(1)))
+        return relation.has_row(meaning == int_literal(0))
 
     def _meaning(self, context: CleaningContext, raw: Value) -> Value:
         settings, kind = getattr(context.study, self.section), context.kind(self.ref)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
 
-from sqlalchemy import and_, case, false, func, literal, or_, select, true
+from sqlalchemy import and_, case, false, func, literal, or_, true
 
 from monitor.config.source import DateOrder
 from monitor.sources.cleaning import date_formats
@@ -145,8 +145,7 @@ class Times:
         if day <= EPOCH or not (bounds := self._bounds(ref, day)):
             return False
         column, (old, recent) = relation.fields[ref].column, bounds
-        found = select(int_literal(1).label("found")).select_from(relation.table)
-        return bool(relation.rows(found.where(column >= old, column < recent).limit(1)))
+        return relation.has_row(column >= old, column < recent)
 
     def _bounds(self, ref: ColumnRef, start: date) -> tuple[Value, Value] | None:
         """Every value of the column from the first up to the second is a time before `start`."""

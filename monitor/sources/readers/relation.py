@@ -17,7 +17,7 @@ from monitor.config.types import suggest
 from monitor.sources.columns import ColumnRef
 from monitor.sources.engines.base import Engine
 from monitor.sources.engines.column_types import ColumnType
-from monitor.sources.engines.expressions import Condition, Value, float_literal, floor
+from monitor.sources.engines.expressions import Condition, Value, float_literal, floor, int_literal
 from monitor.sources.messages import ErrorContext
 
 SAMPLE_ROWS = 2000
@@ -93,6 +93,10 @@ class Relation(ABC):
 
     def text(self, field: Field) -> Value:
         return as_text(self.sql, field.column, field.kind)
+
+    def has_row(self, *conditions: Condition) -> bool:
+        found = select(int_literal(1).label("found")).select_from(self.table).where(*conditions)
+        return bool(self.rows(found.limit(1)))
 
     def is_in(self, value: Value, values: Select[Any]) -> Condition:
         """A filter on a column that an index can serve, if there is one."""

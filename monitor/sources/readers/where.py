@@ -26,20 +26,15 @@ def keep_rows(relation: Relation, where: Where, errors: ErrorContext) -> None:
         ref.name: _is_among(relation, relation.fields[ref], where[ref.name])
         for ref in where_columns(where)
     }
-    whole = relation.table
-
-    def has_row(*conditions: Condition) -> bool:
-        found = select(int_literal(1).label("found")).select_from(whole).where(*conditions)
-        return bool(relation.rows(found.limit(1)))
-
+    has_row = relation.has_row
     if not has_row(*tests.values()) and has_row():
         unmet = next((name for name, test in tests.items() if not has_row(test)), None)
         cause = f'No row has that value of "{unmet}"' if unmet else "No row has all those values"
         raise errors.error(_KEY, f"{cause}. Check the spelling against the data.")
     columns = {field.column.key: field.column for field in relation.fields.values()}
     malformed = [] if relation.malformed is None else [relation.malformed]
-    kept = select(*columns.values(), *malformed).select_from(whole).where(*tests.values())
-    relation.table = kept.subquery("tm_source")
+    rows = select(*columns.values(), *malformed).select_from(relation.table)
+    relation.table = rows.where(*tests.values()).subquery("tm_source")
 
 
 def _is_among(relation: Relation, field: Field, values: Sequence[str]) -> Condition:

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-from sqlalchemy import select
 
 from monitor.counts import Period, WindowCounts, added
 from monitor.errors import SourceError
@@ -186,8 +185,7 @@ def _check_equation_inputs(decisions: Decisions, row_counts: RowCounts) -> None:
         if word.lower() not in MISSING_WORDS
     ):
         is_black = reads_black(context.word(relation.text(relation.fields[ref])))
-        found = select(int_literal(1).label("found")).select_from(relation.table).where(is_black)
-        if not relation.rows(found.limit(1)):
+        if not relation.has_row(is_black):
             raise context.errors.error(
                 ref.key,
                 f'No value of "{ref.name}" reads as Black. Say which does with '

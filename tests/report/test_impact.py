@@ -13,9 +13,9 @@ FOLLOWED = Practice(followed(0.4, 0.1), 0.1)
 
 def answer(record):
     lines = (
-        line for line in first_screen(View(evaluate(record))) if line.startswith("Is the flag")
+        line for line in first_screen(View(evaluate(record))) if line.startswith("Is the alert")
     )
-    return next(lines, "").removeprefix("Is the flag followed? ")
+    return next(lines, "").removeprefix("Is the alert followed? ")
 
 
 def live(practice, **settings):

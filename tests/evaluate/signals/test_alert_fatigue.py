@@ -1,13 +1,15 @@
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime
 
 import numpy as np
 import pytest
 
 from monitor.evaluate.findings import evaluate
 from monitor.evaluate.signals.types import SignalKind
+from monitor.report.mail import render_mail
 from monitor.report.text import first_screen
 from monitor.views.model import View
+from monitor.views.summary import Provenance
 from monitor.windows import Window
 from tests.support.alerted import LIVE, Practice, followed, go_live
 from tests.support.hospital import active_signal, after
@@ -78,4 +80,13 @@ def test_moving_the_operating_point_is_no_fatigue_and_the_report_says_whether_pr
 def test_the_first_screen_words_it():
     text = " ".join(first_screen(View(evaluate(history(0.6, 0.1)))))
     assert "The alert is followed less than it was" in text
-    assert "Is the flag followed? Less than it was." in text
+    assert "Is the alert followed? Less than it was." in text
+
+
+def test_a_fade_back_to_the_baseline_is_not_called_no_change_and_its_mail_shows_the_jump():
+    view = View(evaluate(history(0.6, 0.0)))
+    made = Provenance(datetime(2023, 1, 1, tzinfo=UTC), "1", "0", "a file", 1)
+    mail = render_mail(view, made, [], [])
+    text = " ".join(mail.get_body(("plain",)).get_content().split())
+    assert "It did earlier: a drift alert ran until" in text and "has faded, though" in text
+    assert "The jump over time" in mail.get_body(("html",)).get_content()

@@ -63,7 +63,8 @@ class RankMatch:
         return np.searchsorted((middles[:-1] + middles[1:]) / 2, scores)
 
     def tally(self, old: Tally) -> Tally:
-        score = self.scores(old.score)
+        # By a bin's middle and not its mean score, so that the levels still add up to everyone.
+        score = self.scores((old.low + old.high) / 2)
         at = self._nearest(score)
         measures = dict(zip(MEASURES, old.measures.T, strict=True))
         measures |= {"score_sum": old.n * score, "treated_score_sum": old.treated * score}
@@ -75,9 +76,12 @@ class RankMatch:
         previous, score = np.nan_to_num(self.scores(old.previous)), self.scores(old.score)
         # Beyond the matched range all scores meet, and a move must still be a rise.
         previous = np.minimum(previous, score - 1e-6 * np.abs(score)) * rose
-        at = self._nearest(score)
+        # Each record that a move rose from is the end of another, which gives its bin's middle.
+        middle = (old.low + old.high) / 2
+        earlier = middle[np.minimum(np.searchsorted(old.low, old.previous_low), len(middle) - 1)]
+        before, at = (self._nearest(self.scores(one)) for one in (earlier, middle))
         keys = (
-            np.where(rose, self.bins.low[self._nearest(previous)], -np.inf),
+            np.where(rose, self.bins.low[before], -np.inf),
             self.bins.low[at],
             self.bins.high[at],
         )

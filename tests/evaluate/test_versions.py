@@ -9,11 +9,14 @@ import monitor
 from monitor.alerts import Event, Notice, advance
 from monitor.evaluate.signals.types import CannotJudge, Signal, SignalKind, Signals
 from monitor.evaluate.trend import trend
+from monitor.evaluate.versions import on_one_scale
 from monitor.notify import notifiers_of
 from monitor.pipeline.cycle import run_cycle
 from monitor.report.text import render_view
+from monitor.stats.tally import pool
 from monitor.store import Store
 from monitor.views.model import View
+from tests.support import wards
 from tests.support.reports import PROVENANCE
 from tests.support.site import Site
 from tests.support.versions import COLUMNS, decisions, model_of
@@ -45,6 +48,21 @@ def test_a_version_that_reorders_patients_is_no_drift():
     assert (kinds(found), first_drift(found)) == ([], None)
     compared = found.contrasts["baseline"].at_equal_risk
     assert compared.slope.high < -0.15 and compared.p_value > 0.05
+
+
+@pytest.mark.parametrize("repeats", ["first", "stream"])
+def test_matched_levels_add_up_to_everyone_in_every_bin(repeats):
+    frame = wards.with_orders(*wards.eras((1, {}), (1, {}), every=720)[:2])
+    is_new = frame.stay >= 10**6
+    frame = frame.assign(score=frame.score.mask(is_new, frame.score * 0.6), version=is_new)
+    reading = {"repeats": repeats, "run_in": 0}
+    model = wards.model_of(2, {"version": "version"}, groups=["team"], reading=reading)
+    (matched, _), _ = on_one_scale(by_month(frame, model, 2))
+    whole = matched.tally()
+    levels = pool(tally for level, tally in matched.tallies.items() if level.group == "team")
+    assert matched.is_matched and levels.measures == pytest.approx(whole.measures)
+    if repeats == "stream":
+        assert levels.moves.rows[:, :4] == pytest.approx(whole.moves.rows[:, :4])
 
 
 def test_a_later_change_in_practice_is_found():

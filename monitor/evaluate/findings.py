@@ -14,7 +14,7 @@ from monitor.evaluate.outcomes import latest_outcomes, one_period_with_outcomes
 from monitor.evaluate.practice import Contrast, PeriodFits
 from monitor.evaluate.signals.run import signals
 from monitor.evaluate.signals.types import Signals
-from monitor.evaluate.versions import VersionChange, last_version, on_one_scale
+from monitor.evaluate.versions import VersionChange, last_version, may_be_rescaled, on_one_scale
 from monitor.windows import Window
 
 
@@ -46,6 +46,15 @@ class Findings:
     def form(self) -> str:
         """The name of the headline's form."""
         return (self.current.form if self.current else self.forms.better).name
+
+    @property
+    def may_be_rescaled(self) -> bool:
+        """Whether a change in the score itself could explain the headline's change in practice."""
+        pair = self.contrasts.get("baseline" if self.signals else "split")
+        if not (pair and pair.at_equal_risk):
+            return False
+        practice = pair.at_equal_risk.practice_per_1000.value
+        return may_be_rescaled(pair.earlier.period, pair.later.period, practice)
 
     def on_one_scale(self, period: Period) -> Period:
         if not self.version_changes:

@@ -11,7 +11,6 @@ from monitor.evaluate.findings import Findings
 from monitor.evaluate.practice import PeriodFits
 from monitor.evaluate.signals.types import CannotJudge, SignalKind, Signals
 from monitor.evaluate.trend import pooling_unit
-from monitor.evaluate.versions import may_be_rescaled
 from monitor.stats.confusion import USUAL_MEASURES
 from monitor.stats.outcomes import Basis
 from monitor.stats.tally import pool
@@ -105,12 +104,7 @@ class View:
 
     @cached_property
     def may_be_rescaled(self) -> bool:
-        """Whether a change in the score itself could explain the headline's change in practice."""
-        pair = self._findings.contrasts.get("baseline" if self.is_monitored else "split")
-        if not (pair and pair.at_equal_risk):
-            return False
-        practice = pair.at_equal_risk.practice_per_1000.value
-        return may_be_rescaled(pair.earlier.period, pair.later.period, practice)
+        return self._findings.may_be_rescaled
 
     @cached_property
     def marks(self) -> list[Mark]:

@@ -54,6 +54,7 @@ def summarize(findings: Findings) -> Summary:
         performance_table=performance_table(outcomes, study, rule, point) if outcomes else (),
         cannot_judge={kind.value: reason for kind, reason in signals.cannot_judge.items()},
         drift=(drift.direction, 1 if drift.log_odds > 0 else -1) if drift else None,
+        may_be_rescaled=drift is not None and findings.may_be_rescaled,
         detectable_per_1000=signals.sensitivity.per_1000 if signals.sensitivity else None,
     )
 

@@ -53,6 +53,7 @@ class Summary:
     cannot_judge: Mapping[str, str] = field(default_factory=dict)
     # Of an active drift signal: its `Change.direction`, and the sign of its size.
     drift: tuple[str, int] | None = None
+    may_be_rescaled: bool = False  # a change in the score itself could explain that drift
     detectable_per_1000: int | None = None  # see `Sensitivity`
     # At the operating point, as on the report's first screen. No status without one in force.
     jump_status: JumpStatus | None = None

@@ -1,10 +1,12 @@
 """The committee pack: as a file, on the pages, and in the mail."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from threading import Event
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 from monitor.config.load import load_config
@@ -20,9 +22,11 @@ from monitor.report.filters import percent
 from monitor.report.pages import render_index
 from monitor.views.visit import Reply
 from monitor.windows import Window
+from tests.support import wards
 from tests.support.daemon import Daemon
 from tests.support.deployment import MODEL, OWNERS, Deployment, decisions, month
 from tests.support.reports import Page
+from tests.support.site import Site
 
 HOUR = timedelta(hours=1)
 MARKUP = "<script>alert(1)</script> & co"
@@ -178,3 +182,20 @@ def test_the_daemon_serves_it_and_mails_it(tmp_path, source, smtp, browser):
     (attached,) = mail.iter_attachments()
     assert "1 alert needs an answer" in mail.get_body(["plain"]).get_content()
     assert "Gaps in monitoring" in attached.get_content()
+
+
+def test_a_stream_has_its_alerts_and_a_rescale_both_readings(tmp_path):
+    frame = wards.with_orders(*wards.eras((6, {}), monthly=600, every=720)[:2])
+    frame["score"] *= np.where(frame.groupby("stay").time.transform("min") < "2020-05-01", 1, 0.6)
+    settings = wards.SETTINGS | {
+        "columns": wards.SETTINGS["columns"] | {"treated_at": "ordered"},
+        "baseline": {"start": "2020-01-01", "end": "2020-05-01"},
+        "data_through": "2020-07-20",
+    }
+    site = Site(tmp_path, frame, **settings)
+    site.do("run")
+    site.do("pack", "--from", "2020-05-01", "--until", "2020-07-01", "-o", tmp_path / "pack.html")
+    text = section((tmp_path / "pack.html").read_text(), "statin")
+    assert re.search(r"How often does it alert\? In \d+% of stays", text)
+    assert "State now Either the score or practice has changed" in text
+    assert "two readings" in text and "found practice changed" not in text

@@ -7,6 +7,8 @@ from functools import partial
 from operator import attrgetter
 from threading import Event
 
+from sqlalchemy import Connection
+
 from monitor import __version__
 from monitor.alerts import Alert, Notice, advance
 from monitor.config.model import Model
@@ -19,7 +21,7 @@ from monitor.notify.base import Notifier
 from monitor.pipeline.fingerprint import describe_source, fingerprint, snapshot
 from monitor.pipeline.ingest.confirmation import Update
 from monitor.pipeline.ingest.run import Ingested, Recount, ingest
-from monitor.pipeline.notification import drafts, has_recipients, is_report_due, queue_drafts
+from monitor.pipeline.notification import Draft, drafts, has_recipients, is_report_due, queue_drafts
 from monitor.pipeline.outage import note_missed
 from monitor.pipeline.stored_model import StoredModel
 from monitor.store import Store, failures, outbox, results_history, state, unconfirmed
@@ -120,17 +122,13 @@ def evaluate_and_commit(
     is_news = bool(changed or baseline or altered) or not _says_the_same(before.result, result)
     provenance = stored.provenance(result if is_news or not before.result else before.result)
     with_report = is_report_due(model, before.state.reported_through, summary)
-    queued = list(
-        drafts(
-            notifiers,
-            model,
-            partial(render_mail, View(findings), provenance, open_alerts),
-            notices,
-            open_alerts if can_notify and findings.current else [],
-            last_queued,
-            with_report=with_report,
+    queued: list[Draft] = []
+    if notifiers:  # else nothing that draws or words a mail is loaded
+        render = partial(render_mail, View(findings), provenance, open_alerts)
+        unresolved = open_alerts if can_notify and findings.current else []
+        queued += drafts(
+            notifiers, model, render, notices, unresolved, last_queued, with_report=with_report
         )
-    )
     rows = _published(store, before, result, findings, changed, is_news=is_news)
 
     with store.writing() as connection:
@@ -147,19 +145,7 @@ def evaluate_and_commit(
         if queued and (notices or with_report):
             state.set_state(connection, model.name, reported_through=summary.closed_through)
         if ingested:
-            unconfirmed.save(connection, model.name, update.unconfirmed)
-            note_missed(connection, model, now)
-            failures.end(connection, model.name, now)
-            state.set_state(
-                connection,
-                model.name,
-                pseudonym_key=before.state.pseudonym_key,
-                horizon=horizon,
-                last_success=now,
-                error=None,
-                rechecked_at=now if ingested.is_whole_history else before.state.rechecked_at,
-                outcome_delay_days=ingested.outcome_delay.days,
-            )
+            _save_count(connection, before, ingested, update, horizon, now)
     return Cycle(
         findings,
         summary,
@@ -169,6 +155,30 @@ def evaluate_and_commit(
         len(queued),
         ingested,
         [*ingested.notices, *update.notices] if ingested else [],
+    )
+
+
+def _save_count(
+    connection: Connection,
+    before: StoredModel,
+    ingested: Ingested,
+    update: Update,
+    horizon: date | None,
+    now: datetime,
+) -> None:
+    model = before.model
+    unconfirmed.save(connection, model.name, update.unconfirmed)
+    note_missed(connection, model, now)
+    failures.end(connection, model.name, now)
+    state.set_state(
+        connection,
+        model.name,
+        pseudonym_key=before.state.pseudonym_key,
+        horizon=horizon,
+        last_success=now,
+        error=None,
+        rechecked_at=now if ingested.was_rechecked else before.state.rechecked_at,
+        outcome_delay_days=ingested.outcome_delay.days,
     )
 
 

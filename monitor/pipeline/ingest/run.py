@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from threading import Event
+from typing import NamedTuple
 
 from monitor import sources
 from monitor.counts import SourceCounts
@@ -35,8 +36,15 @@ class Ingested:
     horizon: date | None
     update: Update
     notices: Sequence[str]
-    is_whole_history: bool
+    was_rechecked: bool  # or that was tried: one that times out must not do so in every cycle
     outcome_delay: timedelta
+
+
+class _Count(NamedTuple):
+    counted: SourceCounts
+    horizon: date | None
+    seen: Windows  # each as far as it is complete
+    purged: set[Window]
 
 
 def ingest(
@@ -51,23 +59,23 @@ def ingest(
     asked_for = {window for window in windows if recount and recount.span.overlaps(window)}
     levels = list({level: None for one in earlier.values() for level in one.counts.tallies})
 
-    def count(since: int) -> SourceCounts:
+    def count(since: int) -> _Count:
         key = stored.state.pseudonym_key
         before = earlier.get(windows[since - 1]) if since else None
         version = before.counts.version if before else None
         request = Request(
             model, windows[since:], now, None, key, levels, cancelled, version_before=version
         )
-        return sources.count(request) if windows else SourceCounts([])
+        counted = sources.count(request) if windows else SourceCounts([])
+        horizon = model.data_through or counted.horizon
+        seen = _staged(counted, calendar, horizon)
+        return _Count(counted, horizon, seen, purged_windows(earlier, counted))
 
     first = 0 if series else _first_due(stored, calendar, asked_for)
-    counted, is_whole_history = _counted(count, first, stored, calendar)
-    horizon = model.data_through or counted.horizon
+    (counted, horizon, seen, purged), was_rechecked = _counted(count, first, stored, now)
     # A table that is partly loaded ends earlier than it did.
     known = stored.state.horizon and min(stored.state.horizon, calendar.today + timedelta(days=1))
     ends_early = known and (horizon is None or horizon < known)
-    seen = _staged(counted, calendar, horizon)
-    purged = purged_windows(earlier, counted)
     if recount and recount.discard_purged:
         purged = {window for window in purged if not recount.span.overlaps(window)}
     if redefined:
@@ -98,7 +106,7 @@ def ingest(
         )
     if ends_early and not (model.data_through or redefined):
         update, horizon = update.holding_back(), known
-    return Ingested(counted, horizon, update, notices, is_whole_history, calendar.outcome_delay)
+    return Ingested(counted, horizon, update, notices, was_rechecked, calendar.outcome_delay)
 
 
 def _first_due(stored: StoredModel, calendar: Calendar, asked_for: set[Window]) -> int:
@@ -119,29 +127,29 @@ def _first_due(stored: StoredModel, calendar: Calendar, asked_for: set[Window]) 
 
 
 def _counted(
-    count: Callable[[int], SourceCounts], first: int, stored: StoredModel, calendar: Calendar
-) -> tuple[SourceCounts, bool]:
+    count: Callable[[int], _Count], first: int, stored: StoredModel, now: datetime
+) -> tuple[_Count, bool]:
     """The counts, and whether the older windows have had their periodic check."""
     every, last = stored.model.recheck_every, stored.state.rechecked_at
     if not first:
         return count(0), True
-    if every and not (last and last <= calendar.now < last + every):
+    if every and not (last and last <= now < last + every):
         try:
             return count(0), True
         except SourceError as error:
             # Trouble with old rows must not stop the watch on new ones.
-            counted = count(first)
-            notice = f"Older windows could not be checked for changes. {error}"
-            return replace(counted, notices=[*counted.notices, notice]), True
-    counted = count(first)
-    seen = _staged(counted, calendar, stored.model.data_through or counted.horizon)
-    oldest = [w for w in seen if w in stored.windows and stored.windows[w].counts.tally().total][:1]
+            recent = count(first)
+            notices = [
+                *recent.counted.notices,
+                f"Older windows could not be checked for changes. {error}",
+            ]
+            return recent._replace(counted=replace(recent.counted, notices=notices)), True
+    recent, known = count(first), stored.windows
+    oldest = [w for w in recent.seen if w in known and known[w].counts.tally().total][:1]
     # A change may reach further back, and only older windows can tell a purge from a deletion.
-    if purged_windows(stored.windows, counted) or any(
-        differs(stored.windows[window], seen[window], SLIGHT) for window in oldest
-    ):
+    if recent.purged or any(differs(known[w], recent.seen[w], SLIGHT) for w in oldest):
         return count(0), True
-    return counted, False
+    return recent, False
 
 
 def _staged(counted: SourceCounts, calendar: Calendar, horizon: date | None) -> Windows:

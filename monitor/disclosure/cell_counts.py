@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import overload
 
 import numpy as np
@@ -24,7 +25,7 @@ class CellCountRule:
     min_cell_size: int
     published: bool
 
-    @property
+    @cached_property
     def fewest(self) -> int:
         """The smallest count shown. When published, it is large enough not to round down."""
         if self.published and self.min_cell_size > 1:
@@ -149,7 +150,7 @@ class CellCountRule:
         )
         had = self.rounded_cumulatively(bins.outcomes * outcomes)
         had_not = self.rounded_cumulatively((bins.outcome_known - bins.outcomes) * outcomes)
-        score = np.array([self.digits(mean) for mean in bins.score])
+        score = np.array([self.digits(mean) for mean in bins.score.tolist()])
         rounded = Tally.of(
             bins.low,
             bins.high,
@@ -164,7 +165,8 @@ class CellCountRule:
 
     def rounded_cumulatively(self, counts: Floats) -> Floats:
         """Running totals are what is rounded, so that errors do not add up along a curve."""
-        above = np.array([self.count(total) or 0 for total in np.cumsum(counts[::-1])], float)
+        totals = np.cumsum(counts[::-1]).tolist()
+        above = np.array([self.count(total) or 0 for total in totals], float)
         return np.diff(above, prepend=0.0)[::-1]
 
     def _each(self, *values: float | None) -> list[float | None]:

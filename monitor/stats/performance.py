@@ -30,9 +30,12 @@ _STEP = 1e-4  # of a patient, for derivatives
 
 def _gradient(function: Callable[[Confusion], Floats], table: Confusion) -> Floats:
     """By cell and cut-off."""
-    moved = (replace(table, **{cell: getattr(table, cell) + _STEP}) for cell in _CELLS)
+    # The table, then one more for each cell that is moved, side by side for a single call.
+    steps = np.repeat(_STEP * np.eye(5)[1:], len(table.cutoff), axis=1)
+    cells = {c: np.tile(getattr(table, c), 5) + step for c, step in zip(_CELLS, steps, strict=True)}
     with np.errstate(all="ignore"):
-        return np.array([(function(one) - function(table)) / _STEP for one in moved])
+        values = function(Confusion(np.tile(table.cutoff, 5), **cells)).reshape(5, -1)
+        return np.asarray((values[1:] - values[0]) / _STEP)
 
 
 def _by_delta_method(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 lazy from rich.box import SIMPLE_HEAD
+lazy from rich.cells import cell_len, set_cell_size
 lazy from rich.console import Console
 lazy from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 lazy from rich.table import Table
@@ -44,14 +45,27 @@ def grid(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> No
     if not cells:
         return
     used = [index for index in range(len(header)) if any(row[index] for row in cells)]
-    table = Table(box=SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for index in used:
-        table.add_column(header[index], overflow="fold")
-    for row in cells:
-        table.add_row(*(row[index] for index in used))
+    lines = [[row[index] for index in used] for row in (header, *cells)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     say(title, "bold")
-    _console().print(table)
+    if (width := sum(widths) + 2 * len(widths) - 2) > _console().width:
+        _console().print(_folded(*lines))
+    else:  # Rich would take seconds over a long history
+        first, *others = (
+            "  ".join(map(set_cell_size, line, widths, strict=True)) for line in lines
+        )
+        say(first, "bold")
+        print("\u2500" * width, *others, sep="\n")
     say()
+
+
+def _folded(header: Sequence[str], *rows: Sequence[str]) -> Table:
+    table = Table(box=SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
 
 
 def _progress() -> Progress:

@@ -62,6 +62,7 @@ class Engine:
     # How one statement gives several aggregates from a single pass over the source.
     one_pass: Literal["grouping sets", "union"] = "union"
     splits_large_aggregates = False  # into statements of their own, which need less memory
+    filters_cells = True  # drops the uncounted rows itself; else they are dropped once fetched
     materialized = ""  # makes it compute a CTE once
     # Endings of a SELECT that keep the planner from computing its columns again at each use.
     step_fence = ""

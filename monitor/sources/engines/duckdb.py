@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Double, func, try_cast
+from sqlalchemy import Double, and_, case, func, try_cast
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from monitor.sources.engines.base import RegexEngine
 from monitor.sources.engines.column_types import ColumnType
-from monitor.sources.engines.expressions import Condition, Value, divide
+from monitor.sources.engines.expressions import Condition, Value, divide, int_literal
 
 
 class _Compiler(SQLCompiler):
@@ -29,7 +29,14 @@ class DuckDB(RegexEngine):
     names = ("duckdb",)
     materialized = "MATERIALIZED"  # it then streams the rows to every reader at once
     splits_large_aggregates = True
+    filters_cells = False  # it would work out each row's window a second time
     runs_omop = True
+
+    def trim(self, text: Value) -> Value:
+        """Its own takes ten times as long as a look at both ends."""
+        ends = text, func.array_extract(text, int_literal(-1))
+        is_bare = and_(*(end.between("!", "}") for end in ends))
+        return case((is_bare, text), else_=super().trim(text))
 
     def try_number(self, text: Value) -> Value:
         return try_cast(text, Double)

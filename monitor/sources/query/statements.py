@@ -50,7 +50,8 @@ def _batches(plan: Plan) -> Iterator[list[Aggregate]]:
     ]
     # The largest first, so that they are fetched while the server works on the rest.
     planned = [[*plan.panels, *plan.survival, *plan.follow_up, *main, *plan.table_one]]
-    if plan.context.sql.splits_large_aggregates:
+    # A stream has few cells, and a pass over it is costly.
+    if plan.context.sql.splits_large_aggregates and not plan.decisions.stays:
         planned = [
             main,
             plan.table_one,
@@ -132,7 +133,7 @@ def _branch(
     own = {name: needed[name] for name in one.keys + one.measures if name in needed}
     rows = labelled(own, inputs).subquery("tm_decisions")
     grouped = labelled({"part": int_literal(number), **results}, rows)
-    if WINDOW in one.keys:
+    if WINDOW in one.keys and plan.context.sql.filters_cells:
         grouped = grouped.where(column(WINDOW).is_not(None))
     return grouped.group_by(*map(column, one.keys))
 

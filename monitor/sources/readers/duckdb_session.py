@@ -96,6 +96,8 @@ def open_duckdb(zone: ZoneInfo, deadline: Deadline) -> Iterator[DuckDbRelation]:
             "python_enable_replacements": False,
             "enable_external_file_cache": False,
             "temp_directory": scratch,
+            # Joins are written with the small table last. It takes any CSV file to be tiny.
+            "disabled_optimizers": "join_order,build_side_probe_side",
         }
         try:
             with closing(duckdb.connect(config=settings)) as connection:

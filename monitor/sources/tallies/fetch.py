@@ -58,7 +58,7 @@ class QueryResult:
             part = _floats(chunk["part"])
             for number, (one, layout) in enumerate(batch.items()):
                 rows = np.flatnonzero(part == number)
-                # Grouping sets, which are never packed, cannot drop the uncounted rows in SQL.
+                # Unless they were dropped in SQL, as they always are where numbers are packed.
                 if isinstance(at := layout.get(WINDOW), str):
                     rows = rows[~np.isnan(_floats(chunk[at][rows]))]
                 if not len(rows):

@@ -3,7 +3,7 @@ PEER_PYTHON ?= python3.11
 BIN := .venv/bin
 PRODUCT := .venv/.product
 READY := .venv/.development
-PEERS := .venv-peers/.installed
+PEERS := .venv-peers/.installed .venv-seismometer/.installed
 WAREHOUSES := .venv/warehouses
 TRINO_HOME ?= $(CURDIR)/.venv/trino/opt/trino-server
 
@@ -46,10 +46,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# NannyML does not run on Python 3.15.
-$(PEERS): benchmarks/peers.txt
-	$(PEER_PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet --requirement benchmarks/peers.txt
+# The peers do not run on Python 3.15, and each pins libraries of its own.
+.venv-%/.installed: benchmarks/%.txt
+	$(PEER_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
 bench: $(READY) $(PEERS)

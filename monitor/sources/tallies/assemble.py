@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from monitor.counts import EVERYONE, MISSING, Level, WindowCounts
 from monitor.sources.cleaning import levels
 from monitor.sources.columns import ColumnRef, GroupColumn
-from monitor.sources.query.decisions import OUTCOME_UNKNOWN
 from monitor.sources.query.plan import WINDOW, WINDOW_INDEX, Aggregate
+from monitor.sources.query.reasons import OUTCOME_UNKNOWN
 from monitor.sources.request import Request
 from monitor.sources.tallies.fetch import ColumnArrays, QueryResult
 from monitor.sources.tallies.row_counts import RowCounts

@@ -10,7 +10,7 @@ from monitor.sources.cleaning.context import MISSING_WORDS
 from monitor.sources.cleaning.patients import ROUNDED_ADVICE, are_padded_with_zeros
 from monitor.sources.engines.expressions import int_literal
 from monitor.sources.pce import reads_black
-from monitor.sources.query import decisions as reason
+from monitor.sources.query import reasons as reason
 from monitor.sources.query.decisions import Decisions
 from monitor.sources.request import Request
 from monitor.sources.tallies.offending_values import (

@@ -8,7 +8,7 @@ from sqlalchemy import case
 
 from monitor.errors import SourceError
 from monitor.sources.engines.expressions import int_literal, one_if
-from monitor.sources.query import decisions as reason
+from monitor.sources.query import reasons as reason
 from monitor.sources.query.events import EventRows
 from monitor.sources.query.plan import WINDOW, WINDOW_INDEX, Aggregate, Plan
 from monitor.sources.query.rejected_stays import stays_by_rejection

@@ -9,8 +9,8 @@ from monitor.config.model import Model
 from monitor.counts import WindowCounts
 from monitor.errors import RepeatsNotChosen
 from monitor.sources.cleaning.timestamps import day_number
-from monitor.sources.query.decisions import IN_RUN_IN
 from monitor.sources.query.plan import plan_for
+from monitor.sources.query.reasons import IN_RUN_IN
 from monitor.sources.query.visits import GAP_STEP, NO_EARLIER_SCORE
 from monitor.sources.request import Request
 from monitor.sources.tallies.fetch import ColumnArrays, QueryResult

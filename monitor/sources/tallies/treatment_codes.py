@@ -12,7 +12,7 @@ from monitor.sources.cleaning.context import CleaningContext
 from monitor.sources.cleaning.timestamps import LAST_EPOCH_DAY
 from monitor.sources.columns import ColumnRef
 from monitor.sources.engines.expressions import int_literal, one_if
-from monitor.sources.query import decisions as reason
+from monitor.sources.query import reasons as reason
 from monitor.sources.query.plan import Plan
 from monitor.sources.request import Request
 from monitor.sources.tallies.missing_codes import TWENTY_YEARS, may_have_codes

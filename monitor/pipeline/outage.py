@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from functools import partial
 
 from sqlalchemy import Connection
@@ -51,6 +51,8 @@ def missed_since(model: Model, last: Health | State, now: datetime) -> datetime 
     """When a cycle was due, if none has run since. After a failure, that is the same outage."""
     if last.error or last.last_success is None:
         return None
+    if last.last_success.astimezone(model.timezone).time() == time.min:
+        return None  # only a replay runs on the stroke of midnight, and it has no schedule
     due = model.next_firing(last.last_success)
     return due if now - due > max(model.alarms.stopped_after, MIN_MISSED) else None
 

@@ -37,6 +37,7 @@ def test_run_tells_once_then_reminds_and_says_when_it_is_back(tmp_path, smtp):
     site.export(site.frame)
     assert heard_on("2022-02-05") == ["[statin] Resolved: Monitoring has stopped"]
     assert "All clear" in site.do("status")
+    assert "missed" not in site.do("log")  # the days between replays are no outage
 
 
 def test_serve_tells_them_too_in_the_models_zone(tmp_path, smtp):

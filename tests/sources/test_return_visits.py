@@ -104,3 +104,13 @@ def test_a_stream_is_refused_until_repeats_is_set(hours, copies):
 def test_rows_loaded_twice_are_no_stream(panel):
     once = panel.drop_duplicates("patient")
     assert counted(pd.concat([once] * 2), columns=BY_PATIENT).windows[0].tally().total == len(once)
+
+
+def test_windows_dropped_as_a_run_in_are_as_the_query_would_give_them(panel):
+    settings = {"columns": BY_PATIENT, "reading": {"run_in": "181d"}}
+    dropped = counted(panel, MONTHS, **settings)
+    assert dropped.span.start == MONTHS[6].start
+    # With no window after the run-in, the query itself leaves its scores out.
+    by_query = counted(panel, MONTHS[:6], **settings).windows
+    assert all(counts.excluded["first score in the run-in"] for counts in by_query)
+    assert [vars(counts) for counts in dropped.windows[:6]] == [vars(one) for one in by_query]

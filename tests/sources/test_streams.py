@@ -155,3 +155,21 @@ def test_init_proposes_the_join_and_check_previews_it(files, tmp_path):
     shown = run(app, ["check", "-c", str(config)]).output
     assert "Treatment events that are a scored patient's first" in shown
     assert "0 windows would close" in shown  # its one quarter waits for the last stays
+
+
+def test_an_outcome_flag_counts_on_a_score_that_is_neither_a_high_nor_the_last(tables):
+    frame = wards.with_orders(*tables[:2])
+    by_stay = frame.groupby("stay")
+    is_ordinary = (frame.score < by_stay.score.cummax()) & (by_stay.cumcount(ascending=False) > 0)
+    chosen = frame[is_ordinary & (frame.stay % 3 == 1) & (frame.stay > 9)].groupby("stay").head(1)
+    frame["moved"] = frame.index.isin(chosen.index)
+    windows = wards.by_month(frame, wards.model_of(columns={"outcome": "moved"}), 4)
+    assert Period(windows).tally().outcomes.sum() == len(chosen) > 100
+
+
+def test_a_code_for_missing_in_the_middle_of_a_stay_is_not_its_peak(tables):
+    frame = wards.with_orders(*tables[:2])
+    frame["score"] = (frame.score * 60).round()
+    frame.loc[(frame.groupby("stay").cumcount() == 2) & (frame.stay % 10 == 0), "score"] = 999
+    with pytest.raises(MonitorError, match='holds "999"'):
+        wards.by_month(frame, wards.model_of(scale="points", operating_point=6), 4)

@@ -14,7 +14,7 @@ from monitor.errors import MonitorError
 lazy from monitor.logs import log_failure
 
 # Most of what these import is never used. Others, such as pandas, rely on their imports' effects.
-_IMPORT_LAZILY = ("monitor.", "statsmodels.", "scipy.", "numpy.f2py.", "alembic.util.")
+_IMPORT_LAZILY = ("monitor.", "statsmodels.", "scipy.", "numpy.f2py.")
 
 app = typer.Typer(
     help="Learn the risk at which clinicians really treat, and watch it for change.",
@@ -42,13 +42,18 @@ def _options(
     pass
 
 
+def _is_lazy(importer: str | None, name: str, _: object) -> bool:
+    # Alembic needs Mako only to write new migrations.
+    return f"{importer}.".startswith(_IMPORT_LAZILY) or name.startswith("mako")
+
+
 def main() -> None:
     """These settings suit a process of our own, and no other."""
     # The matrices are tiny, so a thread pool costs more than it gives.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing the libraries triggers collections that free nothing and cost a fifth of a run.
     gc.set_threshold(200_000)
-    sys.set_lazy_imports_filter(lambda importer, *_: f"{importer}.".startswith(_IMPORT_LAZILY))
+    sys.set_lazy_imports_filter(_is_lazy)
     sys.set_lazy_imports("all")
     try:
         run_command()

@@ -22,6 +22,7 @@ def test_a_run_with_nothing_to_send_loads_only_what_it_uses(tmp_path):
         "-c",
         tmp_path / "c.yaml",
     ]
+    command += ["--as-of", "2022-01-02"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "Majority vote" in done.stdout and "statsmodels" in imported

@@ -86,10 +86,9 @@ class View:
     @cached_property
     def burden(self) -> Burden | None:
         """A stream's alerts, in the headline's period."""
-        current = self._findings.current
-        return current and burden(
-            current, self._findings.outcomes, self._rule, self.operating_point
-        )
+        if not (current := self._findings.current):
+            return None
+        return burden(current, self._findings.outcomes, self._rule, self.operating_point)
 
     @cached_property
     def contrasts(self) -> dict[str, Compared]:

@@ -15,7 +15,9 @@ class Table[R: PeriodRow](Sequence[R]):
     """Rows of one type. None stands for no value, or for a suppressed one."""
 
     def __init__(self, kind: type[R], rows: Iterable[R]) -> None:
-        self.columns = [one.name for one in sorted(fields(kind), key=lambda one: one.kw_only)]
+        self.columns = sorted(
+            (one.name for one in fields(kind)), key=lambda name: name == "version"
+        )
         self._rows = list(rows)
 
     @overload

@@ -94,21 +94,6 @@ def rows_agree(generators, _):
         report(name, values)
 
 
-def slope_bias(generators, _):
-    """The calibration slope, minus that of the same patients with nobody lost to follow-up."""
-    errors = defaultdict(list)
-    for rng in generators:
-        rows = followed(rng, N, **BROKEN["high scores leave sooner"])
-        whole = of_known(rows.score, rows.by_horizon)["calibration_slope"]
-        ours = by_level(analyzed(rows, groups=()))["all", "as_treated"]
-        errors["ours"].append(ours.calibration_slope - whole)
-        for bands in (5, 20):
-            found = by_weighting(rows, bands=bands)["calibration_slope"]
-            errors[f"weighting in {bands} bands"].append(found - whole)
-    for name, values in errors.items():
-        report(name, values)
-
-
 def public(generators, options):
     """The score is a Cox model's risk. Where no treatment is recorded, one is drawn by score."""
     for name, horizon, treatment in PUBLIC if options.survset else ():
@@ -254,7 +239,7 @@ def monitoring(generators, _):
 
 
 BENCHMARKS = [
-    *(rows_agree, slope_bias, public, right_score, broken_assumptions),
+    *(rows_agree, public, right_score, broken_assumptions),
     *(verdicts, treated_alike, own_clinicians, findings, coverage, monitoring),
 ]
 

@@ -45,6 +45,7 @@ def test_the_command_prints_it_for_people_and_for_programs(frame, tmp_path):
     assert (row["treatment_jump_status"], row["outcome_jump"]) == ("ok", None)
     assert f"{100 * row['treatment_jump']:+.1f}" in command(*given, "--operating-point", "10%").out
     assert "needs an operating point" in command(*given).err
+    assert "operating point" not in command(*given[: given.index("--show")]).err
 
 
 def test_a_backfill_equals_a_history_built_cycle_by_cycle(frame, tmp_path):

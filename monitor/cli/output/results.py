@@ -27,6 +27,8 @@ def print_results(
         for results in models:
             for name in [show] if show else [Show.FITS, *beside_fits]:
                 _PRINTERS[name](results)
+            if show and show in _WHY_EMPTY and not getattr(results, show.attribute):
+                note(f"{results.model}: {_WHY_EMPTY[show]}")
     else:
         attribute = (show or Show.FITS).attribute
         tables: list[Table[Any]] = [getattr(results, attribute) for results in models]
@@ -145,8 +147,6 @@ def _comparisons(results: Results) -> None:
 
 def _burden(results: Results) -> None:
     figures = ("alerts_per_100_days", "hours_to_treatment", "hours_to_outcome")
-    if not results.burden:
-        note(f"{results.model}: alerts are counted only for a stream, with `repeats: stream`.")
     grid(
         "Alerts (hours are medians, from a stay's first alert)",
         ["Period", "Cut-off", "Stays that alert", "Per 100 days", "To treatment", "To the outcome"],
@@ -171,8 +171,6 @@ def _impact(results: Results) -> None:
             return (status or "").replace("_", " ")
         return formats.interval(*_parts(row, name), lambda share: f"{100 * share:+.1f}")
 
-    if not results.impact:
-        note(f"{results.model}: a jump needs an operating point, and a period with decisions.")
     grid(
         "The jump at the operating point (per 100 patients just above it, against just below)",
         ["Period", "Cut-off", "In force", "More treated", "More with the outcome"],
@@ -253,6 +251,10 @@ def _left_out(results: Results) -> None:
     )
 
 
+_WHY_EMPTY: dict[Show, str] = {
+    Show.IMPACT: "a jump needs an operating point, and a period with decisions.",
+    Show.BURDEN: "alerts are counted only for a stream, with `repeats: stream`.",
+}
 _PRINTERS = {
     Show.FITS: _fits,
     Show.CUTOFFS: _cutoffs,

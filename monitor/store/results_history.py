@@ -78,7 +78,8 @@ def result(connection: Connection, model: str, number: int | None = None) -> Sto
 
 def first_as_of(connection: Connection, model: str) -> datetime | None:
     query = select(results.c.as_of).filter_by(model=model)
-    return connection.scalar(query.order_by(results.c.number).limit(1))
+    first: datetime | None = connection.scalar(query.order_by(results.c.number).limit(1))
+    return first
 
 
 def all_results(connection: Connection, model: str) -> list[StoredResult]:

@@ -75,7 +75,10 @@ def through_the_pipeline(case, seed, database):
         with Store.open(f"sqlite:///{folder}/state.db") as store:
 
             def signals_on(day):
-                return run_cycle(model, store, midnight(day, UTC)).findings.signals
+                cycle = run_cycle(model, store, midnight(day, UTC))
+                if cycle.summary.held_back:  # until the next day's cycle
+                    cycle = run_cycle(model, store, midnight(day + timedelta(days=1), UTC))
+                return cycle.findings.signals
 
             warned = None
             if case.kind is SignalKind.EARLY_DRIFT:

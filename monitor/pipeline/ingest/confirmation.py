@@ -49,22 +49,26 @@ def compared(
     seen: Windows, stored: Windows, waiting: Unconfirmed, trusted: Collection[Window]
 ) -> Update:
     """`seen` is in order. A `trusted` window needs no second count before it is used."""
-    confirmed, provisional, is_blocked = {}, {}, False
+    confirmed, provisional = {}, {}
+    waiting_to_close = has_gap = False
     for window, new in seen.items():
         earlier, held = stored.get(window), waiting.get(window)
         if earlier and _is_unchanged(earlier, new):
             continue
         new = replace(new, restated=bool(earlier and is_restatement(earlier, new)))
-        # Closed windows are consecutive, so a new one cannot pass one that may have to wait.
         is_new = not (earlier and _is_closed(earlier) >= _is_closed(new))
         is_seen_again = bool(held and _is_closed(held) == _is_closed(new)) and not (
             held and differs(held, new, SHARP)
         )
-        if (window in trusted or is_seen_again) and not (is_new and is_blocked):
+        # Windows are consecutive, and so are the closed ones, so none can pass one that may have
+        # to wait. An early count need not wait for a close, or one in each cycle would starve it.
+        is_blocked = is_new and (waiting_to_close if _is_closed(new) else has_gap)
+        if (window in trusted or is_seen_again) and not is_blocked:
             confirmed[window] = new
         else:
             provisional[window] = new
-            is_blocked |= is_new
+            waiting_to_close |= is_new
+            has_gap |= earlier is None
 
     unseen = {window: held for window, held in waiting.items() if window not in seen}
     update = Update(confirmed, provisional, unseen | dict.fromkeys([*confirmed, *provisional]))

@@ -56,13 +56,18 @@ CURVES = {
     "S-shaped about 12%, no jump at 12%": Practice(s_shaped(0.12, 2.5, 0.03, 0.7), 0.12),
     "S-shaped about 5%, plus 0.4 at 8%": Practice(nudged(0.4, 0.08, s_shaped(0.05, 2)), 0.08),
     "A third follow a 15% alert": Practice(followed(1 / 3, 0.15), 0.15),
-    # These were not used while the method was written.
     "Very steep S about 8%, no jump there": Practice(s_shaped(0.08, 3.5, 0.02, 0.9), 0.08),
     "S-shaped about 20%, plus 0.6 at 16%": Practice(nudged(0.6, 0.16, s_shaped(0.2, 2.2)), 0.16),
     "Habit, falling again from 15%; no jump at 12%": Practice(falling(0.15, 1.0), 0.12),
     "Half follow a 4% alert": Practice(followed(0.5, 0.04), 0.04),
     "Sicker patients, S-shaped about 18%, a tenth follow a 22% alert": Practice(
         followed(0.1, 0.22, s_shaped(0.18, 1.8, 0.1, 0.75)), 0.22, mu=-1.8, sigma=0.7
+    ),
+    "Habit, falling again from 9%; plus 0.5 at 7%": Practice(
+        nudged(0.5, 0.07, falling(0.09, 0.8)), 0.07
+    ),
+    "S-shaped about 8%, falling again from 14%; no jump at 18%": Practice(
+        falling(0.14, 1.2, s_shaped(0.08, 2)), 0.18
     ),
 }
 
@@ -90,6 +95,8 @@ def coverage(rng, given):
         + "|"
     )
     for (name, practice), own in zip(CURVES.items(), rng.spawn(len(CURVES)), strict=True):
+        if given.only not in name:
+            continue
         cutoff, ours, shared = practice.cutoff, [], []
         for _ in range(given.cohorts):
             rows = practice.rows(own, ROWS)
@@ -254,6 +261,7 @@ if __name__ == "__main__":
     parser.add_argument("--cohorts", type=int, default=600)
     parser.add_argument("--peer-cohorts", type=int, default=30, help="those that rdrobust fits too")
     parser.add_argument("--peers", default=".venv-peers/bin/python", help="a Python with rdrobust")
+    parser.add_argument("--only", default="", help="the curves with this in their name")
     parser.add_argument("--seed", type=int, default=16)
     given = parser.parse_args()
     tables[given.table](np.random.default_rng(given.seed), given)

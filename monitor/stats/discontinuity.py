@@ -31,6 +31,7 @@ PILOT_REACH, PILOT_DEGREE = 2.0, 5  # in bandwidths; of its polynomial
 # The pilot smooths a sharp bend, so the bias that it shows is multiplied by this. The kernel is
 # chosen for showing little, so it is taken to have at least this many standard errors.
 PILOT_MARGIN, MIN_BIAS = 1.7, 0.25
+CLEAR_PEAK = 2.5  # standard errors, in the rise before it and in the fall after it
 WITH_CUBIC = 1.3  # a kernel is this many times as wide
 MIN_PATIENTS, MIN_SCORES = 50, 4  # on each side, within the kernel
 # Scores are heaped if their density is off by this many standard errors, and by this factor.
@@ -151,6 +152,10 @@ def _best_kernel(
     log_odds = design @ coefficients
     variances = bins.n * expit(log_odds) * expit(-log_odds)
     true = coefficients[0] + coefficients[degree + 1] * np.array([BELOW, ABOVE])
+    working = log_odds + (bins.treated - bins.n * expit(log_odds)) / np.maximum(variances, 1e-12)
+    margin = PILOT_MARGIN
+    if peaked := _with_a_peak(x / reach, [flagged, *steps], working, variances):
+        (log_odds, true), margin = peaked, 1  # this pilot rounds nothing off
 
     def tried(kernel: _Kernel) -> tuple[float, float, _Kernel]:
         rows = kernel.design(bins.score, x, flagged)
@@ -158,7 +163,7 @@ def _best_kernel(
         weights = (np.linalg.pinv(weighted @ rows, hermitian=True) @ weighted)[:2]
         variance = np.sum((_to_jump(true) @ weights) ** 2 / np.maximum(variances, 1e-12))
         error = float(np.sqrt(max(variance, 1e-24)))
-        bias = PILOT_MARGIN * float(_to_jump(true) @ (weights @ log_odds - true)) / error
+        bias = margin * float(_to_jump(true) @ (weights @ log_odds - true)) / error
         return _critical(bias) * error, bias, kernel
 
     widths = np.geomspace(max(bandwidths[0], bandwidths[1] / 3), bandwidths[1], 9).tolist()
@@ -172,6 +177,30 @@ def _best_kernel(
     )
     _, bias, kernel = min(map(tried, kernels), key=lambda trial: trial[0])
     return kernel, max(abs(bias), MIN_BIAS)
+
+
+def _with_a_peak(
+    x: Floats, steps: Sequence[Bools], working: Floats, variances: Floats
+) -> tuple[Floats, Floats] | None:
+    """Where treatment clearly rises and then falls, a pilot of two lines that meet in a corner.
+
+    Gives its log-odds in each bin, and on either side of the cut-off, which is the first step.
+    """
+
+    def fitted(corner: float) -> tuple[float, float, Floats, Floats]:
+        lines = np.minimum(x, corner) - min(corner, 0), np.maximum(x, corner) - max(corner, 0)
+        design = np.column_stack([np.ones(len(x)), *lines, *steps])
+        weighted = design.T * variances
+        covariance = np.linalg.pinv(weighted @ design, hermitian=True)
+        found = covariance @ weighted @ working
+        rise, fall = found[1:3] / np.sqrt(np.maximum(np.diag(covariance)[1:3], 1e-24))
+        misfit = float(variances @ (working - design @ found) ** 2)
+        at_cutoff = found[0] + found[3] * np.array([BELOW, ABOVE])
+        return misfit, min(rise, -fall), design @ found, at_cutoff
+
+    trials = map(fitted, np.linspace(-0.6, 0.6, 25))
+    _, errors, log_odds, at_cutoff = min(trials, key=lambda trial: trial[0])
+    return (log_odds, at_cutoff) if errors > CLEAR_PEAK else None
 
 
 def _to_jump(log_odds: Floats) -> Floats:

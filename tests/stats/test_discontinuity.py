@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 
 from monitor.stats.discontinuity import jump_at
 from monitor.stats.scale import Scale
-from tests.support.alerted import Practice, flat, habit, nudged, points_tally, s_shaped
+from tests.support.alerted import Practice, falling, flat, habit, nudged, points_tally, s_shaped
 from tests.support.tallies import tally_of
 
 NUDGE = Practice(nudged(0.5, 0.1), 0.1)
@@ -49,6 +49,7 @@ def test_under_a_steep_s_the_lines_share_a_cubic_term():
         (Practice(s_shaped(0.1), 0.1), 24_000),
         (Practice(s_shaped(0.1), 0.1), 2_400_000),
         (Practice(flat(0, 1, 0.1), 0.1), 24_000),
+        (Practice(falling(0.083, 1.0), 0.1), 24_000),
     ],
 )
 def test_the_interval_covers_the_true_jump(practice, n):

@@ -1,21 +1,15 @@
 """Streams, return visits and versions, on simulated stays and panels.
 
-python -m benchmarks.repeats {streams,habits,panels,versions,stream_versions,memory} [SERIES]
+python -m benchmarks.repeats {streams,habits,panels,versions,stream_versions} [SERIES]
 """
 
-import resource
-import subprocess
 import sys
-import tempfile
 from collections import Counter, defaultdict
 from dataclasses import replace
-from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 
-import monitor
 from monitor.counts import EVERYONE, WindowCounts
 from monitor.evaluate.signals.types import SignalKind
 from monitor.windows import Unit
@@ -154,38 +148,7 @@ def stream_versions(seeds):
     figures.show()
 
 
-def memory(_):
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.executable, "-m", __spec__.name, "write", folder], check=True)
-        events = {
-            kind: {"file": f"{folder}/{kind}.parquet", "time": "time"}
-            for kind in ("treatment", "outcome")
-        }
-        settings = {"follow_up": "6h", "outcome_follow_up": "48h", "data_through": "2024-01-01"}
-        results = monitor.analyze(
-            f"{folder}/scores.parquet",
-            **wards.SETTINGS["columns"],
-            repeats="stream",
-            events=events,
-            operating_point=0.1,
-            **settings,
-        )
-        fit, usage = results.fits[0], resource.getrusage(resource.RUSAGE_SELF)
-        print(
-            f"{fit.n:,} stays, {fit.majority_threshold:.1%}; peak {usage.ru_maxrss / 1024:.0f} MB"
-        )
-        print(f"{usage.ru_utime + usage.ru_stime:.0f} CPU seconds")
-
-
-def write(folder):
-    tables = wards.eras((12, {}), monthly=11_600, seed=FIRST_SEED)
-    print(f"{len(tables[0]):,} scores")
-    for name, frame in zip(("scores", "treatment", "outcome"), tables, strict=True):
-        duckdb.from_df(frame).order("time").write_parquet(str(Path(folder) / f"{name}.parquet"))
-
-
 if __name__ == "__main__":
     runs = {"panels": return_visits, "versions": new_versions}
     name, given = sys.argv[1], (sys.argv[2:] or ["100"])[0]
-    argument = given if name == "write" else range(FIRST_SEED, FIRST_SEED + int(given))
-    (runs.get(name) or globals()[name])(argument)
+    (runs.get(name) or globals()[name])(range(FIRST_SEED, FIRST_SEED + int(given)))

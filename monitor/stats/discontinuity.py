@@ -153,9 +153,8 @@ def _best_kernel(
     variances = bins.n * expit(log_odds) * expit(-log_odds)
     true = coefficients[0] + coefficients[degree + 1] * np.array([BELOW, ABOVE])
     working = log_odds + (bins.treated - bins.n * expit(log_odds)) / np.maximum(variances, 1e-12)
-    margin = PILOT_MARGIN
     if peaked := _with_a_peak(x / reach, [flagged, *steps], working, variances):
-        (log_odds, true), margin = peaked, 1  # this pilot rounds nothing off
+        log_odds, true = peaked
 
     def tried(kernel: _Kernel) -> tuple[float, float, _Kernel]:
         rows = kernel.design(bins.score, x, flagged)
@@ -163,7 +162,7 @@ def _best_kernel(
         weights = (np.linalg.pinv(weighted @ rows, hermitian=True) @ weighted)[:2]
         variance = np.sum((_to_jump(true) @ weights) ** 2 / np.maximum(variances, 1e-12))
         error = float(np.sqrt(max(variance, 1e-24)))
-        bias = margin * float(_to_jump(true) @ (weights @ log_odds - true)) / error
+        bias = PILOT_MARGIN * float(_to_jump(true) @ (weights @ log_odds - true)) / error
         return _critical(bias) * error, bias, kernel
 
     widths = np.geomspace(max(bandwidths[0], bandwidths[1] / 3), bandwidths[1], 9).tolist()

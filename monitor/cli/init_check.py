@@ -110,7 +110,7 @@ def _print_waits(model: Model, found: Preview) -> None:
         "\nTime to find a lasting change, going by the baseline so far",
         ["Treated per 1,000", "Odds ratio", "In half of cases", "In 4 of 5"],
         (
-            [f"+{w.per_1000}", f"{w.odds_ratio:g}", within(w.usually), within(w.nearly_always)]
+            [f"+{w.per_1000}", f"{w.odds_ratio:.2f}", within(w.usually), within(w.nearly_always)]
             for w in found.waits
         ),
     )

@@ -89,4 +89,4 @@ def history(
         raise MonitorError(f"split: {error}") from None
     settings = load_config(Path(config))
     with Store.open(settings.store.get_secret_value(), create=False) as store:
-        return stored_results(store, settings.only(model), result, day)
+        return stored_results(store, settings.only(model), datetime.now(UTC), result, day)

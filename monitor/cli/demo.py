@@ -46,7 +46,7 @@ def demo(
             report = folder / ("report.html" if is_papers else f"report-{model.name}.html")
             with working(f"Monitoring {model.name}"):
                 cycle = run_cycle(model, store, datetime.now(UTC))
-                stored_results(store, model).report(report)
+                stored_results(store, model, datetime.now(UTC)).report(report)
             say(f"\n{model.name}", "bold")
             say(simulated.STORY + "\n")
             if is_papers:

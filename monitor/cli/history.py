@@ -72,7 +72,7 @@ def history(
         found = []
         for model in [config.only(name)] if number else config.chosen(name):
             try:
-                found.append(stored_results(store, model, number, split))
+                found.append(stored_results(store, model, datetime.now(UTC), number, split))
             except NeverRun as error:
                 note(str(error))
     if not found:
@@ -105,7 +105,7 @@ def report(
             taken.add(stem.casefold())
             target = output or Path(f"{stem}-report.html")
             with working(f"Drawing {model.name}"):
-                results = stored_results(store, model, number, split)
+                results = stored_results(store, model, datetime.now(UTC), number, split)
                 results.report(target)
             for notice in results.notices:
                 note(notice)

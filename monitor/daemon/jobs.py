@@ -47,11 +47,11 @@ def on_store[T](config: Config, job: Callable[..., T], arguments: Sequence[objec
 
 # The daemon names these without loading what they call.
 def report(store: Store, model: Model, number: int | None) -> str | None:
-    return stored_report(store, model, number)
+    return stored_report(store, model, datetime.now(UTC), number)
 
 
 def explain(store: Store, model: Model, alert: Alert, result: int | None) -> AlertText | None:
-    return answers.explain(store, model, alert, result)
+    return answers.explain(store, model, alert, result, datetime.now(UTC))
 
 
 def preview(store: Store, model: Model, number: int, start: date | None) -> Acceptance:

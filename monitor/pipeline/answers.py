@@ -22,9 +22,11 @@ from monitor.views.visit import Reply
 from monitor.windows import midnight
 
 
-def explain(store: Store, model: Model, alert: Alert, result: int | None) -> AlertText | None:
+def explain(
+    store: Store, model: Model, alert: Alert, result: int | None, now: datetime
+) -> AlertText | None:
     """As the current report puts it, or an earlier one."""
-    stored = stored_findings(store, model, result)
+    stored = stored_findings(store, model, now, result)
     view = stored and View(stored.findings)
     for signal in view.signals if view else ():
         if view and (signal.kind, signal.level) == (alert.kind, alert.level):

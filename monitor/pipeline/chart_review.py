@@ -30,7 +30,7 @@ def chart_review(
     now: datetime,
 ) -> ChartReview:
     """By default, the report's headline period and the edges of its three zones."""
-    stored = stored_findings(store, model)
+    stored = stored_findings(store, model, now)
     if stored is None or stored.settings_changed or stored.findings.current is None:
         raise MonitorError(f"{model.name} has no results under these settings. `run` makes them.")
     headline, closed = stored.findings.current, [w.period.span for w in stored.findings.windows]

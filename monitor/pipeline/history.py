@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 
 from monitor.alerts import Alert
 from monitor.config.model import Model
@@ -22,7 +22,7 @@ lazy from monitor.views.model import View
 
 
 def stored_results(
-    store: Store, model: Model, number: int | None = None, split: date | None = None
+    store: Store, model: Model, now: datetime, number: int | None = None, split: date | None = None
 ) -> Results:
     """Each closed window alone or, with a split, the windows before it and those after."""
     try:
@@ -30,7 +30,7 @@ def stored_results(
             model.check_split(split)
     except ValueError as error:
         raise MonitorError(str(error)) from None
-    stored = stored_findings(store, model, number, split)
+    stored = stored_findings(store, model, now, number, split)
     if stored is None and number is not None:
         raise MonitorError(f"{model.name} has no result {number}. `log` lists them.")
     if stored is None:
@@ -72,7 +72,7 @@ class StoredFindings:
 
 
 def stored_findings(
-    store: Store, model: Model, number: int | None = None, split: date | None = None
+    store: Store, model: Model, now: datetime, number: int | None = None, split: date | None = None
 ) -> StoredFindings | None:
     """What was said at that result, or what is said now. None if there is no such result."""
     with store.reading() as connection:
@@ -97,7 +97,8 @@ def stored_findings(
     findings = evaluate(history)
     if number is None and findings.signals:
         with store.reading() as connection:
-            findings = replace(findings, signals=as_of_now(connection, model, findings.signals))
+            signals = as_of_now(connection, model, findings.signals, now)
+        findings = replace(findings, signals=signals)
     return StoredFindings(
         findings,
         stored.provenance(result),
@@ -107,8 +108,10 @@ def stored_findings(
     )
 
 
-def stored_report(store: Store, model: Model, number: int | None = None) -> str | None:
-    stored = stored_findings(store, model, number)
+def stored_report(
+    store: Store, model: Model, now: datetime, number: int | None = None
+) -> str | None:
+    stored = stored_findings(store, model, now, number)
     return (
         render_report(View(stored.findings), stored.provenance, stored.alerts) if stored else None
     )

@@ -64,24 +64,30 @@ def note_missed(connection: Connection, model: Model, now: datetime) -> None:
 
 
 def health_now(health: Health, model: Model, now: datetime) -> Health:
-    """A verdict is void once its data would count as stalled, had any cycle run to see that."""
-    summary, last, limit = health.summary, health.last_success, model.stalled_after
-    if summary and last and limit and now - last > limit and missed_since(model, health, now):
+    """The last cycle's summary, marked as out of date if no cycle has run for long."""
+    if (summary := health.summary) and _is_unchecked(model, health, now):
         unjudged = {**summary.cannot_judge, SignalKind.DRIFT.value: CannotJudge.NOT_CHECKED}
         return replace(health, summary=replace(summary, cannot_judge=unjudged))
     return health
 
 
-def as_of_now(connection: Connection, model: Model, signals: Signals) -> Signals:
-    """The last cycle's signals, marked as out of date if the cycles since have failed."""
-    if state.state_of(connection, model.name).error is None:
+def as_of_now(connection: Connection, model: Model, signals: Signals, now: datetime) -> Signals:
+    """The last cycle's signals, marked as out of date if those since have failed or not run."""
+    last = state.state_of(connection, model.name)
+    if last.error is None and not _is_unchecked(model, last, now):
         return signals
     active, unjudged = [*signals.active], {**signals.cannot_judge}
     is_told = state.alerts_of(connection, model.name, kind=STOPPED.value, resolved_at=None)
     if is_told and (since := _failing_since(connection, model)):
         active.append(_signal(model, since))
-    unjudged[SignalKind.DRIFT] = CannotJudge.CYCLE_FAILED
+    unjudged[SignalKind.DRIFT] = CannotJudge.CYCLE_FAILED if last.error else CannotJudge.NOT_CHECKED
     return replace(signals, active=active, cannot_judge=unjudged)
+
+
+def _is_unchecked(model: Model, last: Health | State, now: datetime) -> bool:
+    """A verdict is void once its data would count as stalled, had any cycle run to see that."""
+    ran, limit = last.last_success, model.stalled_after
+    return bool(ran and limit and now - ran > limit and missed_since(model, last, now))
 
 
 def _failing_since(connection: Connection, model: Model) -> datetime | None:

@@ -73,16 +73,19 @@ def test_a_monitor_that_is_not_running_leaves_a_gap_and_no_all_clear(tmp_path):
         with time_machine.travel(f"{when} 06:00Z"):
             return site.do(*arguments)
 
-    def pack_on(day):
-        on(day, "pack", "-o", tmp_path / "pack.html")
-        return Page((tmp_path / "pack.html").read_text()).text
+    def written_on(day, *arguments):
+        on(day, *arguments, "-o", tmp_path / "page.html")
+        return Page((tmp_path / "page.html").read_text()).text
 
     for day in ("2021-04-01", "2021-04-02", "2021-04-12"):
         on(day, "run")
     assert "All clear" in on("2021-04-20", "status")
     assert site.do("log").count("missed") == 1
-    later = on("2021-07-01", "status"), pack_on("2021-07-01")
+    assert "All clear" in written_on("2021-04-20", "report")
+    assert "All clear" in written_on("2021-07-01", "report", "--result", 1)  # as it was said then
+    later = on("2021-07-01", "status"), *(written_on("2021-07-01", c) for c in ("pack", "report"))
     assert all("Not judged" in text and "ll clear" not in text for text in later)
     assert "did not run from 3 Apr 2021, 06:00 UTC to 12 Apr 2021, 06:00 UTC." in later[1]
     assert "Unchecked for 88 days." in later[1]
     assert "from 13 Apr 2021, 06:00 UTC, and has not run since." in later[1]
+    assert "No check has run lately, so these figures may be out of date" in later[2]

@@ -117,7 +117,7 @@ def test_answers_reach_the_mail_report_and_pack_in_the_models_zone(
     with deployment.opened() as store:
         number = store.health([MODEL])[0].alerts[0].id
         answer(store, model, number, Reply("acknowledge", MARKUP), "Dr Okafor", now + HOUR)
-        report = Page(stored_report(store, model)).text
+        report = Page(stored_report(store, model, now)).text
         assert "acknowledged on 2 Jul 2021" in report and "2 Jul 2021, 07:00 JST" in report
         plan = preview_acceptance(store, model, number, None, now)
         reply = Reply("accept", "New guideline", previewed=plan.new)

@@ -109,7 +109,9 @@ class Deployment:
     def outcome(self):
         """History and alerts, without the times at which they were made."""
         with self.opened() as store:
-            fits = stored_results(store, load_config(self.path).models[MODEL]).fits
+            fits = stored_results(
+                store, load_config(self.path).models[MODEL], datetime.now(UTC)
+            ).fits
             with store.reading() as connection:
                 alerts = state.alerts_of(connection, MODEL)
         return (

@@ -134,14 +134,14 @@ class Published:
                 "run": said,
                 "status": site.do("status"),
                 "log": site.do("log"),
-                "report": stored_report(store, model),
+                "report": stored_report(store, model, NOW),
                 "index": render_index([overview]),
                 "page": render_model(overview, results),
                 "pack": make_pack(
                     store, [model], Window(model.baseline.start, NOW.date()), NOW
                 ).html,
             }
-            findings = stored_findings(store, model).findings
+            findings = stored_findings(store, model, NOW).findings
             with store.reading() as connection:
                 table = connection.execute(sqlalchemy.text("SELECT * FROM published_history"))
                 history = [dict(row) for row in table.mappings()]

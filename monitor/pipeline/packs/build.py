@@ -52,7 +52,7 @@ def _part(store: Store, model: Model, period: Window, now: datetime) -> PackMode
     outages = [Downtime(began, ended, is_missed) for (ended, is_missed), began in by_end.items()]
     if due := missed_since(model, health, now):
         outages.append(Downtime(due, None, is_missed=True))
-    view = _view(store, model, period)
+    view = _view(store, model, period, now)
     return PackModel(
         Overview.of(model, health_now(health, model, now), record, now),
         period,
@@ -63,9 +63,9 @@ def _part(store: Store, model: Model, period: Window, now: datetime) -> PackMode
     )
 
 
-def _view(store: Store, model: Model, period: Window) -> View | None:
+def _view(store: Store, model: Model, period: Window, now: datetime) -> View | None:
     """The period's windows as the headline, against the baseline in force when they began."""
-    if (stored := stored_findings(store, model)) is None:
+    if (stored := stored_findings(store, model, now)) is None:
         return None
     history = stored.history
     closed = [counts for counts in history.closed if counts.window.end <= period.end]

@@ -74,7 +74,7 @@ class Mishaps(RuleBasedStateMachine):
 
     def said_at(self, number):
         with self.opened() as store:
-            past = stored_findings(store, self.site.load().only(None), number)
+            past = stored_findings(store, self.site.load().only(None), datetime.now(UTC), number)
         return (
             first_screen(View(past.findings)),
             past.alerts,
@@ -84,7 +84,7 @@ class Mishaps(RuleBasedStateMachine):
 
     def report(self, number):
         with self.opened() as store:
-            return stored_report(store, self.site.load().only(None), number)
+            return stored_report(store, self.site.load().only(None), datetime.now(UTC), number)
 
     def settle(self):
         """Until the weekly check of older windows has run, and its counts are seen again."""

@@ -192,7 +192,8 @@ def _with_a_peak(
         weighted = design.T * variances
         covariance = np.linalg.pinv(weighted @ design, hermitian=True)
         found = covariance @ weighted @ working
-        rise, fall = found[1:3] / np.sqrt(np.maximum(np.diag(covariance)[1:3], 1e-24))
+        of_slopes = np.maximum(covariance.diagonal()[1:3], 1e-24)
+        rise, fall = found[1:3] / np.sqrt(of_slopes)
         misfit = float(variances @ (working - design @ found) ** 2)
         at_cutoff = found[0] + found[3] * np.array([BELOW, ABOVE])
         return misfit, min(rise, -fall), design @ found, at_cutoff

@@ -94,9 +94,8 @@ def fading(
         seen = seen[np.isfinite(seen)][:-1]
         between = np.maximum(seen.mean() if len(seen) else 0, (MIN_VARIATION * was) ** 2)
         lengths = earlier[1] - earlier[0], later[1] - later[0]
-        return np.asarray(
-            (was - now) / np.sqrt(variance + own + between * sum(1 / n for n in lengths))
-        )
+        error = np.sqrt(variance + own + between * sum(1 / n for n in lengths))
+        return np.asarray((was - now) / error)
 
     active, first = None, 1
     for stop in range(2, len(periods) + 1):

@@ -109,7 +109,9 @@ def as_observed(tally: Tally) -> Tally:
         running = np.concatenate([[0], np.cumsum(mass)])
         weight = n / np.maximum(running[stop] - running[start], 1e-15)
         covering = np.bincount(start, weight, size + 1) - np.bincount(stop, weight, size + 1)
-        mass = mass * np.maximum(np.cumsum(covering)[:size], 0) / n.sum()
+        covered = np.cumsum(covering)[:size]
+        covered = np.maximum(covered, 0)
+        mass = mass * covered / n.sum()
     share = np.clip(np.cumsum(mass)[peak], 0, 1)
     return Tally.of(
         tally.low,

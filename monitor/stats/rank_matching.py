@@ -50,7 +50,8 @@ class RankMatch:
         before, after = self._knots
         if min(before[0], after[0]) > 0:  # risks are skewed, and nearer to straight on a log scale
             logs = np.log(np.maximum(old, before[0]))
-            return np.asarray(np.exp(np.interp(logs, np.log(before), np.log(after))))
+            matched = np.interp(logs, np.log(before), np.log(after))
+            return np.asarray(np.exp(matched))
         return np.asarray(np.interp(old, before, after))
 
     @property

@@ -122,7 +122,8 @@ class StepEquation:
                 return beyond_the_scores(piece) if piece is self.pieces[0] else piece.observed[0]
             if after := int(np.argmax(excess >= 0)):
                 around = slice(after - 1, after + 1)
-                return float(self.form.invert(np.array(np.interp(0, excess[around], x[around]))))
+                crossing = np.interp(0, excess[around], x[around])
+                return float(self.form.invert(np.array(crossing)))
         return beyond_the_scores(self.pieces[-1])
 
 

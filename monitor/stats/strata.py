@@ -17,7 +17,8 @@ from monitor.stats.tally import EMPTY, Bools, Floats, Ints, Tally
 
 def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     """Zero where there is nothing to divide by."""
-    return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
+    divisor = np.where(bottom > 0, bottom, np.inf)
+    return np.asarray(top / divisor)
 
 
 @dataclass(frozen=True, eq=False)

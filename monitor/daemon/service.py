@@ -22,7 +22,7 @@ from monitor.daemon.status_cache import StatusCache
 from monitor.daemon.web_backend import DaemonBackend
 from monitor.errors import ConfigError
 from monitor.logs import log, log_failure
-from monitor.report.templating import check_templates
+from monitor.report.templating import check_templates, compile_page_templates
 from monitor.store import Store
 from monitor.web.server import Server
 
@@ -117,6 +117,7 @@ class _Daemon:
 
     def run(self, on_listening: Callable[[str], None] | None) -> None:
         self.cache.refresh()
+        compile_page_templates()
         self.server.start(self.backend)
         with ExitStack() as stack:
             log("listening", url=self.server.url, models=len(self.cache.config.models))

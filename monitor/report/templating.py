@@ -35,6 +35,14 @@ def render(template: str, folder: Path | None = None, /, **context: object) -> s
         return _environment(folder, ".html" in template).get_template(template).render(context)
 
 
+def compile_page_templates() -> None:
+    """The index's and a model's page's, so that their first visitor does not wait."""
+    for name in ("index", "model", "state", "record", "parts"):
+        _environment(None, True).get_template(f"{name}.html.j2")
+    for name in ("words", "record"):
+        _environment(None, True).get_template(f"{name}.j2")
+
+
 def check_templates(folder: Path | None) -> None:
     """Refuse an owner's template that does not parse, or that is misnamed and so never used."""
     known = sorted(path.name for path in BUILT_IN.iterdir())

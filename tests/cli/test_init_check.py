@@ -74,7 +74,7 @@ def test_check_previews_the_count_and_creates_nothing(tmp_path):
     finished = Site(tmp_path, frame).attempt("check")
     assert "24 windows would close, 12 of them in the baseline" in finished.out
     assert "Rows rejected, score missing: 40" in finished.out
-    assert re.search(r"\+210 +3 +1 month +1 month", finished.out)  # odds tripled
+    assert re.search(r"\+210 +3\.00 +1 month +1 month", finished.out)  # odds tripled
     assert "set `follow_up`" in finished.err
     assert not (tmp_path / "state.db").exists()
 

@@ -69,6 +69,8 @@ CURVES = {
     "S-shaped about 8%, falling again from 14%; no jump at 18%": Practice(
         falling(0.14, 1.2, s_shaped(0.08, 2)), 0.18
     ),
+    "Plateau: 5% below 7.5%, 38% above": Practice(flat(0.05, 0.38, 0.075), 0.075),
+    "Habit, falling again from 35%; no jump at 10%": Practice(falling(0.35), 0.1),
 }
 
 

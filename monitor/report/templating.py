@@ -36,11 +36,10 @@ def render(template: str, folder: Path | None = None, /, **context: object) -> s
 
 
 def compile_page_templates() -> None:
-    """The index's and a model's page's, so that their first visitor does not wait."""
-    for name in ("index", "model", "state", "record", "parts"):
-        _environment(None, True).get_template(f"{name}.html.j2")
-    for name in ("words", "record"):
-        _environment(None, True).get_template(f"{name}.j2")
+    """So that the first visitor to the index, or to a model's page, does not wait for them."""
+    pages = "index.html.j2", "model.html.j2", "state.html.j2"
+    for name in (*pages, "parts.html.j2", "record.html.j2", "record.j2", "words.j2"):
+        _environment(None, True).get_template(name)
 
 
 def check_templates(folder: Path | None) -> None:
